@@ -1,0 +1,1 @@
+add_library(reports_model STATIC model/metrics.cpp)

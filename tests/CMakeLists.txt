@@ -1,0 +1,18 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+add_library(test_support STATIC support/files.cpp)
+target_link_libraries(test_support PUBLIC GTest::gtest GTest::gmock fmt::fmt)
+target_compile_definitions(test_support PUBLIC LLMBENCH_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+# llmbench_test(NAME SOURCES ... LIBRARIES ...): one GoogleTest program, each case a CTest test.
+function(llmbench_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE test_support GTest::gtest_main ${arg_LIBRARIES})
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
+endfunction()
+
+add_subdirectory(checkpoint)
+add_subdirectory(scenario)
+add_subdirectory(text)
