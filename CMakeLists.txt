@@ -50,6 +50,7 @@ pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 add_subdirectory(engine)
 add_subdirectory(reports)
 add_subdirectory(harness)
+add_subdirectory(tools/tracer)
 
 include(CTest)
 if(BUILD_TESTING)

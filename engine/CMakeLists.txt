@@ -1,2 +1,3 @@
+add_subdirectory(hostccl)
 add_subdirectory(text)
 add_subdirectory(model/checkpoint)

@@ -1,0 +1,66 @@
+#include "engine/hostccl/communicator.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <string_view>
+#include <vector>
+
+#include "engine/hostccl/error.h"
+
+namespace llmbench::hostccl {
+namespace {
+
+bool corruption_is_selected() {
+  const char* setting = std::getenv("HOSTCCL_ON_MISMATCH");
+  const std::string_view choice = setting != nullptr ? setting : "hang";
+  if (choice != "hang" && choice != "corrupt") {
+    throw Error(ncclInvalidUsage, "HOSTCCL_ON_MISMATCH must be hang or corrupt");
+  }
+  return choice == "corrupt";
+}
+
+}  // namespace
+
+Communicator::Communicator(Membership membership)
+    : membership_(membership),
+      corrupts_on_mismatch_(corruption_is_selected()),
+      segment_(membership.id, membership.size, membership.rank),
+      profiler_(membership.id, membership.size, membership.rank) {}
+
+std::optional<Membership> Communicator::split(int color, int key) {
+  // No rank can be two splits ahead of another, so two request slots are enough.
+  Segment::Member& self = segment_.member(rank());
+  const uint64_t number = self.splits.load() + 1;
+  self.split_requests[number % 2] = {color, key};
+  self.splits.store(number);
+  for (int peer = 0; peer < size(); ++peer) segment_.member(peer).doorbell.ring();
+
+  std::vector<std::pair<int, int>> members;  // key and rank in the parent
+  for (int peer = 0; peer < size(); ++peer) {
+    const Segment::Member& member = segment_.member(peer);
+    doorbell().wait([&] { return aborted() || member.splits.load() >= number; });
+    if (aborted()) throw Error(ncclInvalidUsage, "the communicator was aborted");
+    const auto request = member.split_requests[number % 2];
+    if (request.color == color) members.emplace_back(request.key, peer);
+  }
+  if (color == ncclSplitNoColor) return std::nullopt;
+  std::ranges::sort(members);
+  const auto position = std::ranges::find(members, std::pair(key, rank())) - members.begin();
+  return Membership{mix(mix(membership_.id, number), color), static_cast<int>(members.size()),
+                    static_cast<int>(position)};
+}
+
+void Communicator::abort() {
+  aborted_.store(true);
+  doorbell().ring();
+}
+
+void Communicator::work_ended() {
+  if (unfinished_.fetch_sub(1) == 1) doorbell().ring();
+}
+
+void Communicator::await_work() const {
+  doorbell().wait([&] { return unfinished_.load() == 0; });
+}
+
+}  // namespace llmbench::hostccl

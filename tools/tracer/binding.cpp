@@ -1,0 +1,207 @@
+// A program reaches NCCL in one of two ways. If it links NCCL, the loader binds it to our exported
+// wrappers. If it uses dlopen, as ctypes does, our dlsym hands it a pointer that enters the same
+// wrappers and remembers which library it came from: a process may hold more than one NCCL.
+
+#include "tools/tracer/binding.h"
+
+#include <dlfcn.h>
+
+#include <cstring>
+#include <utility>
+
+#include "tools/tracer/state.h"
+
+namespace llmbench::tracer {
+namespace {
+
+using trace::Op;
+using Dlsym = void* (*)(void*, const char*);
+
+constexpr size_t max_libraries = 4;
+
+// Sanitizer runtimes call dlsym before anything is initialised, so the way to the next dlsym must
+// use nothing that they intercept. That next one may be another preload's.
+Dlsym next_dlsym() {
+  static constinit std::atomic<Dlsym> next{};
+  if (next.load() == nullptr) {
+    const auto of_glibc = reinterpret_cast<Dlsym>(dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5"));
+    next.store(of_glibc);  // in case the look-up below comes back through us
+    if (void* following = of_glibc(RTLD_NEXT, "dlsym")) {
+      next.store(reinterpret_cast<Dlsym>(following));
+    }
+  }
+  return next.load();
+}
+
+bool looks_like_nccl(const char* name) {
+  return name != nullptr && name[0] == 'n' && name[1] == 'c' && name[2] == 'c' && name[3] == 'l';
+}
+
+// A handle that keeps the library loaded, or null.
+void* open_library_at(const void* address) {
+  Dl_info info{};
+  if (dladdr(address, &info) == 0 || info.dli_fname == nullptr) return nullptr;
+  return dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+}
+
+void* find_and_close(void* library, const char* symbol) {
+  if (library == nullptr) return nullptr;
+  void* function = next_dlsym()(library, symbol);
+  dlclose(library);
+  return function;
+}
+
+bool is_ours(const void* function) {
+  Dl_info theirs{};
+  Dl_info ours{};
+  return dladdr(function, &theirs) != 0 && dladdr(reinterpret_cast<void*>(&is_ours), &ours) != 0 &&
+         theirs.dli_fbase == ours.dli_fbase;
+}
+
+// The pointers that dlsym hands out for one function, one per library.
+struct BoundEntries {
+  std::array<void*, max_libraries> entries;
+  std::array<std::atomic<void*>, max_libraries>* targets;
+
+  // Null if this function has been asked of too many libraries.
+  void* entry_for(void* function) const {
+    for (size_t library = 0; library < max_libraries; ++library) {
+      void* bound = nullptr;
+      if ((*targets)[library].compare_exchange_strong(bound, function) || bound == function) {
+        return entries[library];
+      }
+    }
+    return nullptr;
+  }
+};
+
+template <auto wrapper>
+struct Bound;
+
+template <typename... Arguments, ncclResult_t (*wrapper)(Arguments...)>
+struct Bound<wrapper> {
+  static inline constinit std::array<std::atomic<void*>, max_libraries> targets{};
+
+  template <size_t library>
+  static ncclResult_t enter(Arguments... arguments) {
+    this_thread.bound_function = targets[library].load(std::memory_order_relaxed);
+    this_thread.bound_caller = Caller::of(__builtin_frame_address(0));
+    return wrapper(arguments...);
+  }
+
+  static BoundEntries entries() {
+    return []<size_t... library>(std::index_sequence<library...>) {
+      return BoundEntries{{reinterpret_cast<void*>(&enter<library>)...}, &targets};
+    }(std::make_index_sequence<max_libraries>());
+  }
+};
+
+template <auto... wrappers>
+constexpr std::array<BoundEntries (*)(), sizeof...(wrappers)> bind_each{Bound<wrappers>::entries...};
+
+// In the order of Op.
+constexpr std::array<BoundEntries (*)(), trace::op_count> bound_entries = bind_each<
+    ncclAllReduce, ncclAllGather, ncclReduceScatter, ncclBroadcast, ncclBcast, ncclReduce,
+    ncclAlltoAll, ncclGather, ncclScatter, ncclSend, ncclRecv, ncclGroupStart, ncclGroupEnd,
+    ncclGroupSimulateEnd, ncclGetUniqueId, ncclCommInitRank, ncclCommInitRankConfig,
+    ncclCommInitRankScalable, ncclCommInitAll, ncclCommSplit, ncclCommShrink, ncclCommFinalize,
+    ncclCommDestroy, ncclCommAbort, ncclCommRevoke, ncclMemAlloc, ncclMemFree, ncclCommRegister,
+    ncclCommDeregister, ncclCommWindowRegister, ncclCommWindowDeregister, ncclRedOpCreatePreMulSum,
+    ncclRedOpDestroy, ncclCommGetAsyncError, ncclCommCount, ncclCommCuDevice, ncclCommUserRank,
+    ncclGetVersion>;
+
+void* look_up_wrapped(void* handle, size_t index, const void* caller) {
+  const char* symbol = trace::op_symbols[index];
+  void* function = next_dlsym()(handle, symbol);
+  if (function == nullptr) return nullptr;
+  if (is_ours(function)) {
+    // A search of the global scope. It must find only what it would without us, so that a probe
+    // for NCCL, or for a newer function, still fails; the failing look-up is last, for dlerror.
+    function = handle == RTLD_DEFAULT ? find_beside(caller, symbol) : nullptr;
+    if (void* global = next_dlsym()(RTLD_NEXT, symbol)) {
+      function = global;
+    } else if (function != nullptr) {
+      next_dlsym()(handle, symbol);  // succeeds, which clears dlerror
+    }
+    if (function == nullptr) return nullptr;
+  }
+  if (void* entry = bound_entries[index]().entry_for(function)) return entry;
+  warn_once("not tracing one NCCL library", "the process has loaded too many");
+  return function;
+}
+
+}  // namespace
+
+void* find_beside(const void* address, const char* symbol) {
+  const trace::SlowPath slow;
+  void* function = find_and_close(open_library_at(address), symbol);
+  return function != nullptr && !is_ours(function) ? function : nullptr;
+}
+
+void* detail::resolve_linked(Op op, const void* caller) {
+  const trace::SlowPath slow;
+  const auto index = static_cast<size_t>(op);
+  const char* symbol = trace::op_symbols[index];
+  // RTLD_NEXT cannot see an NCCL that came with a library opened as RTLD_LOCAL, such as PyTorch.
+  void* function = next_dlsym()(RTLD_NEXT, symbol);
+  if (function == nullptr) function = find_beside(caller, symbol);
+  if (function == nullptr) {
+    function = find_and_close(dlopen("libnccl.so.2", RTLD_LAZY | RTLD_NOLOAD), symbol);
+  }
+  if (function == nullptr) {
+    warn_once(symbol, "called, but no loaded library defines it");
+    return nullptr;
+  }
+  open_library_at(function);  // never closed, so that the cached pointer stays valid
+  linked_functions[index].store(function, std::memory_order_release);
+  return function;
+}
+
+// Returned in two registers.
+struct DlsymRoute {
+  void* answer;
+  Dlsym forward_to;  // if set, the answer is whatever this gives
+};
+
+extern "C" DlsymRoute llmbench_route_dlsym(void* handle, const char* name, const void* caller) {
+  // RTLD_NEXT needs no help: it gives our wrapper or the real function, by the caller's place.
+  if (looks_like_nccl(name) && handle != RTLD_NEXT) {
+    for (size_t index = 0; index < trace::op_count; ++index) {
+      if (std::strcmp(name, trace::op_symbols[index]) == 0) {
+        return {look_up_wrapped(handle, index, caller), nullptr};
+      }
+    }
+  }
+  return {nullptr, next_dlsym()};
+}
+
+// glibc takes the scope of RTLD_NEXT and RTLD_DEFAULT from dlsym's return address, so look-ups that
+// are not ours must be forwarded by a jump, not a call.
+__asm__(R"(
+  .pushsection .text
+  .globl dlsym
+  .type dlsym, @function
+dlsym:
+  .cfi_startproc
+  endbr64
+  mov (%rsp), %rdx
+  sub $24, %rsp
+  .cfi_adjust_cfa_offset 24
+  mov %rdi, (%rsp)
+  mov %rsi, 8(%rsp)
+  call llmbench_route_dlsym
+  mov (%rsp), %rdi
+  mov 8(%rsp), %rsi
+  add $24, %rsp
+  .cfi_adjust_cfa_offset -24
+  test %rdx, %rdx
+  jz 1f
+  jmp *%rdx
+1:
+  ret
+  .cfi_endproc
+  .size dlsym, . - dlsym
+  .popsection
+)");
+
+}  // namespace llmbench::tracer

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+#include <utility>
+
+#include "engine/abi/nccl.h"
+#include "tools/tracer/binding.h"
+#include "tools/tracer/state.h"
+
+namespace llmbench::tracer {
+
+struct Arguments {
+  size_t count = 0;
+  int type = trace::absent;
+  cudaStream_t stream = nullptr;
+  int peer = -1;
+  int reduction = -1;
+};
+
+// One pass through a wrapper: record, forward, store the result. When the call cannot be traced,
+// or is NCCL calling itself, it is only forwarded.
+class Call {
+ public:
+  // The default argument is evaluated in the wrapper, so it is the wrapper's frame.
+  explicit Call(trace::Op op, const void* frame = __builtin_frame_address(0))
+      : op_(op),
+        function_(std::exchange(this_thread.bound_function, nullptr)),
+        caller_(function_ != nullptr ? this_thread.bound_caller : Caller::of(frame)),
+        nested_(std::exchange(this_thread.in_nccl, true)) {
+    if (function_ == nullptr) {
+      function_ = linked_function(op, reinterpret_cast<const void*>(caller_.return_address));
+    }
+    if (nested_ || function_ == nullptr) return;
+    if (ProcessState* process = process_state(); process && (thread_ = thread_state())) {
+      process_ = process;
+    }
+  }
+
+  ~Call() {
+    if (nested_) return;
+    this_thread.in_nccl = false;
+    this_thread.current = {};
+  }
+
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+
+  // The accessors below it are for traced calls only.
+  bool traced() const { return process_ != nullptr; }
+  ProcessState& process() const { return *process_; }
+  ThreadState& thread() const { return *thread_; }
+  void* library_function() const { return function_; }
+
+  Communicator* find(ncclComm_t handle) const {
+    return traced() ? process_->communicators.find(process_->writer, handle, thread_->lane)
+                    : nullptr;
+  }
+
+  Call& record(ncclComm_t handle, const Arguments& arguments = {}) {
+    return record_on(find(handle), arguments);
+  }
+  Call& record_on(Communicator* communicator, const Arguments& arguments = {});
+  trace::Ticket ticket() const { return ticket_; }
+
+  // The wrapper names itself to give the real function's type.
+  template <typename... Parameters>
+  ncclResult_t forward(ncclResult_t (* /*wrapper*/)(Parameters...),
+                       std::type_identity_t<Parameters>... arguments) {
+    if (function_ == nullptr) return ncclSystemError;
+    const ncclResult_t result =
+        reinterpret_cast<ncclResult_t (*)(Parameters...)>(function_)(arguments...);
+    if (traced()) store_result(ticket_, result);
+    return result;
+  }
+
+  void store_result(trace::Ticket ticket, ncclResult_t result);
+
+ private:
+  uint64_t take_seq(Communicator& communicator, const Arguments& arguments, uint8_t reduction);
+
+  trace::Op op_;
+  void* function_;
+  Caller caller_;
+  bool nested_;
+  ProcessState* process_ = nullptr;
+  ThreadState* thread_ = nullptr;
+  trace::Ticket ticket_;
+
+  // What to undo if NCCL refuses the call.
+  uint64_t* counter_ = nullptr;
+  uint64_t* history_ = nullptr;
+  uint64_t previous_history_ = 0;
+};
+
+}  // namespace llmbench::tracer

@@ -1,0 +1,92 @@
+#include "tools/tracer/communicators.h"
+
+#include <bit>
+#include <cstdlib>
+
+namespace llmbench::tracer {
+namespace {
+
+constexpr int largest_plausible_size = 1 << 20;
+
+}  // namespace
+
+void Communicator::set_shape(int size, int rank) {
+  if (size < 1 || size > largest_plausible_size || rank < 0 || rank >= size) return;
+  const trace::SlowPath slow;
+  p2p_counts = static_cast<uint64_t*>(std::calloc(size, 2 * sizeof(uint64_t)));
+  shared->rank = rank;
+  trace::store_shared(shared->size, size);
+}
+
+Communicator* Communicators::define(trace::Writer& writer,
+                                    trace::CommunicatorDefinition definition) {
+  const trace::DefinitionId id = writer.define(trace::DefinitionKind::communicator, definition);
+  if (id == 0) return nullptr;
+  const trace::SlowPath slow;
+  auto* communicator = static_cast<Communicator*>(std::malloc(sizeof(Communicator)));
+  if (communicator != nullptr) *communicator = {id, &writer.communicator(id)};
+  return communicator;
+}
+
+uint64_t Communicators::count_occurrence(uint64_t key) {
+  const uint64_t count = occurrences_.get(key) + 1;
+  occurrences_.set(key, count);
+  return count;
+}
+
+Communicator* Communicators::create(trace::Writer& writer, const ncclUniqueId& id, int size,
+                                    int rank, uint32_t lane) {
+  const trace::SlowPath slow(&mutex_);
+  // NCCL_COMM_ID makes every id the same, so the identity also counts the id's uses.
+  const uint64_t id_hash = hash_bytes({id.internal, sizeof id.internal});
+  const uint64_t identity = mix(id_hash, count_occurrence(mix(id_hash, rank)));
+
+  const uint64_t taken = lanes_taken_.get(identity);
+  if ((taken >> lane & 1) != 0) lane = std::countr_one(taken);
+  if (!writer.add_lanes_through(lane)) {
+    writer.raise(trace::flag::tables_full);
+    return nullptr;
+  }
+  lanes_taken_.set(identity, taken | uint64_t{1} << lane);
+
+  Communicator* communicator = define(writer, {.identity = identity, .lane = lane});
+  if (communicator != nullptr) communicator->set_shape(size, rank);
+  return communicator;
+}
+
+Communicator* Communicators::split(trace::Writer& writer, Communicator& parent, int color) {
+  const uint64_t number = ++parent.splits;
+  if (color == ncclSplitNoColor) return nullptr;
+  const uint64_t inherited = parent.shared->identity;
+  return define(writer, {.identity = inherited != 0 ? mix(mix(inherited, number), color) : 0,
+                         .parent = parent.id,
+                         .lane = parent.shared->lane});
+}
+
+// The excluded ranks take no part, so only shrinks with the same exclusions can be counted.
+Communicator* Communicators::shrink(trace::Writer& writer, Communicator& parent,
+                                    std::span<const int> excluded) {
+  const trace::SlowPath slow(&mutex_);
+  uint64_t exclusions = 0;  // a sum, since ranks may list them in any order
+  for (const int rank : excluded) exclusions += mix(1, rank);
+  const uint64_t number = count_occurrence(mix(mix(exclusions, 0), parent.id));
+  const uint64_t inherited = parent.shared->identity;
+  return define(writer, {.identity = inherited != 0 ? mix(mix(inherited, exclusions), number) : 0,
+                         .parent = parent.id,
+                         .lane = parent.shared->lane});
+}
+
+void Communicators::bind(ncclComm_t handle, Communicator* communicator) {
+  if (handle == nullptr) return;
+  const trace::SlowPath slow(&mutex_);
+  by_handle_.set(reinterpret_cast<uint64_t>(handle), reinterpret_cast<uint64_t>(communicator));
+}
+
+Communicator* Communicators::adopt(trace::Writer& writer, ncclComm_t handle, uint32_t lane) {
+  if (writer.raised(trace::flag::tables_full)) return nullptr;
+  Communicator* communicator = define(writer, {.lane = lane});
+  bind(handle, communicator);
+  return communicator;
+}
+
+}  // namespace llmbench::tracer

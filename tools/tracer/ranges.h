@@ -1,0 +1,55 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <string_view>
+
+#include "reports/trace/writer.h"
+#include "tools/tracer/table.h"
+
+namespace llmbench::tracer {
+
+// The names of NVTX ranges that have enclosed a call.
+class RangeNames {
+ public:
+  trace::DefinitionId intern(trace::Writer& writer, std::string_view name);
+
+ private:
+  // Names with a counter in them must not crowd out frames and communicators.
+  static constexpr unsigned max_names = 4096;
+
+  Table<13> ids_;
+  std::atomic<unsigned> count_;
+  pthread_mutex_t mutex_;
+};
+
+// A thread's open NVTX ranges. Most enclose no call, so a name is interned only when one does.
+class RangeStack {
+ public:
+  // Both return the range's zero-based level, as NVTX specifies.
+  int push(const char* name);
+  int pop() { return depth_ > 0 ? static_cast<int>(--depth_) : -1; }
+
+  trace::DefinitionId innermost(trace::Writer& writer, RangeNames& names) {
+    if (depth_ == 0 || depth_ > ranges_.size()) return 0;
+    Range& range = ranges_[depth_ - 1];
+    if (range.id == 0) range.id = names.intern(writer, {range.name.data(), range.length});
+    return range.id;
+  }
+
+  void forget_ids() {
+    for (Range& range : ranges_) range.id = 0;
+  }
+
+ private:
+  struct Range {
+    trace::DefinitionId id;
+    uint32_t length;
+    std::array<char, 56> name;
+  };
+
+  size_t depth_;
+  std::array<Range, 64> ranges_;
+};
+
+}  // namespace llmbench::tracer

@@ -1,0 +1,81 @@
+// All that the tracer remembers, per process and per thread. Both are made on first use, so a
+// process that never calls NCCL pays nothing, and both are valid when all zero.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "reports/trace/writer.h"
+#include "tools/tracer/call_sites.h"
+#include "tools/tracer/communicators.h"
+#include "tools/tracer/ranges.h"
+
+namespace llmbench::tracer {
+
+struct ProcessState {
+  CallSites sites;
+  Communicators communicators;
+  RangeNames range_names;
+  std::atomic<uint32_t> groups;
+  trace::Writer writer;
+};
+
+// A split or shrink whose handle NCCL has yet to write.
+struct PendingChild {
+  Communicator* communicator;
+  ncclComm_t* handle;
+  void* library_function;
+};
+
+struct ThreadState {
+  uint32_t id;
+  uint32_t lane;  // that of the communicator that it last used
+  StackBounds stack;
+
+  uint32_t group;
+  uint32_t group_depth;
+  size_t pending_count;
+  std::array<PendingChild, trace::max_lanes> pending;
+
+  RangeStack ranges;
+};
+
+// Kept small: static TLS is scarce when NCCL loads the tracer as a plugin with dlopen.
+struct ThreadLocals {
+  ThreadState* state;
+  bool in_nccl;           // NCCL calls its own exports, and those calls are not the program's
+  trace::Ticket current;  // the call that it is in
+
+  // Set by a pointer from dlsym just before it enters a wrapper.
+  void* bound_function;
+  Caller bound_caller;
+};
+
+[[gnu::tls_model("initial-exec")]] inline constinit thread_local ThreadLocals this_thread{};
+
+namespace detail {
+inline constinit std::atomic<ProcessState*> process{};
+ProcessState* start_process();
+ThreadState* start_thread();
+}  // namespace detail
+
+// Null until the first call has been traced.
+inline ProcessState* started_process_state() {
+  return detail::process.load(std::memory_order_acquire);
+}
+
+// Null if tracing cannot work.
+inline ProcessState* process_state() {
+  ProcessState* state = started_process_state();
+  return state != nullptr ? state : detail::start_process();
+}
+
+inline ThreadState* thread_state() {
+  return this_thread.state != nullptr ? this_thread.state : detail::start_thread();
+}
+
+// Writes a line to stderr, the first time that it is called. It never waits for the reader.
+void warn_once(const char* problem, const char* detail);
+
+}  // namespace llmbench::tracer
