@@ -1,3 +1,6 @@
+add_subdirectory(device)
 add_subdirectory(hostccl)
+add_subdirectory(model)
+add_subdirectory(runtime)
+add_subdirectory(server)
 add_subdirectory(text)
-add_subdirectory(model/checkpoint)

@@ -90,12 +90,13 @@ struct Header {
   uint32_t version;
   uint32_t flags;
   int32_t pid;
+  int32_t parent_pid;
+  uint32_t pid_namespace;  // its inode number, or zero
   int32_t launcher_rank;  // from RANK or the like, or -1
   uint32_t definition_bytes_used;
   uint32_t lane_count;
   uint32_t segment_count;
-  uint32_t reserved;
-  std::array<char, 72> host;
+  std::array<char, 68> host;
   Clock clock;
   std::array<LaneHeader, max_lanes> lanes;
 };

@@ -25,6 +25,16 @@ bool kernel_trusts_tsc() {
   return trusted;
 }
 
+uint32_t own_pid_namespace() {
+  std::array<char, 32> link{};  // "pid:[4026531836]"
+  if (readlink("/proc/self/ns/pid", link.data(), link.size() - 1) < 0) return 0;
+  uint32_t inode = 0;
+  for (const char digit : link) {
+    if (digit >= '0' && digit <= '9') inode = 10 * inode + digit - '0';
+  }
+  return inode;
+}
+
 }  // namespace
 
 SlowPath::SlowPath(pthread_mutex_t* mutex) : mutex_(mutex), saved_errno_(errno) {
@@ -57,6 +67,8 @@ int Writer::open(const char* folder, bool keep_all, int launcher_rank) {
   header_->version = format_version;
   header_->flags = keep_all ? flag::keeps_all : 0;
   header_->pid = getpid();
+  header_->parent_pid = getppid();
+  header_->pid_namespace = own_pid_namespace();
   header_->launcher_rank = launcher_rank;
   header_->definition_bytes_used = definition_alignment;  // so that no definition has id zero
   header_->lane_count = 1;

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "engine/device/device.h"
+
+namespace llmbench::engine {
+
+// One thread of compute, with f32 activations and hostccl for collectives.
+std::unique_ptr<Device> open_cpu_device(const std::filesystem::path& library_folder);
+
+}  // namespace llmbench::engine

@@ -1,0 +1,120 @@
+// What the forward pass needs of a device. Everything but allocation and loading is enqueued on the
+// device's one stream and returns at once, in order with the collectives on that stream.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "engine/device/nccl_library.h"
+#include "engine/device/sampling.h"
+
+namespace llmbench::engine {
+
+constexpr int kv_block_tokens = 16;
+
+// Device memory, zeroed.
+using Buffer = std::unique_ptr<void, std::function<void(void*)>>;
+
+// A view of activations, [rows, cols] and contiguous, of the device's activation type.
+struct Tensor {
+  void* data;
+  int rows;
+  int cols;
+
+  size_t size() const { return static_cast<size_t>(rows) * cols; }
+};
+
+// bf16 weights of a linear layer, [outputs, inputs], laid out as the device likes.
+struct Matrix {
+  Buffer data;
+  int outputs = 0;
+  int inputs = 0;
+};
+
+// A rank's share of the attention heads. Its query heads need not start or end with a KV group.
+struct HeadLayout {
+  int head_dim;
+  int first_query_head;
+  int query_heads;
+  int first_kv_head;
+  int kv_heads;
+  int queries_per_kv_head;
+
+  int kv_head_of(int query_head) const {
+    return (first_query_head + query_head) / queries_per_kv_head - first_kv_head;
+  }
+  int qkv_width() const { return (query_heads + 2 * kv_heads) * head_dim; }
+};
+
+// The tokens of one step, in device memory. The first three have an entry per token.
+struct Batch {
+  const int32_t* tokens;
+  const int32_t* positions;
+  const int32_t* table_starts;  // where the token's sequence begins in `block_tables`
+  const int32_t* block_tables;  // each sequence's KV blocks, in order
+  const int32_t* logit_rows;    // the tokens whose successor is to be sampled
+  int token_count;
+  int logit_count;
+};
+
+// Logits as an all-gather leaves them: [shards, rows, shard_width], padded past `vocab_size`.
+struct ShardedLogits {
+  void* data;
+  int rows;
+  int shard_width;
+  int vocab_size;
+};
+
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  // For people, as in "cpu (AVX2)".
+  virtual std::string description() const = 0;
+  virtual const NcclLibrary& nccl() const = 0;
+  virtual cudaStream_t stream() const = 0;
+  // Also the type of the KV cache.
+  virtual ncclDataType_t activation_type() const = 0;
+  virtual size_t activation_bytes() const = 0;
+
+  virtual Buffer allocate(size_t bytes) = 0;
+  using RowReader = std::function<void(int output, std::span<uint16_t> weights)>;
+  virtual Matrix load_matrix(int outputs, int inputs, const RowReader& read_row) = 0;
+
+  // Between host and device, either way. The host's side must outlive the copy.
+  virtual void copy(void* to, const void* from, size_t bytes) = 0;
+  virtual void synchronize() = 0;
+
+  // Row `token - first_token` of `table`, or zeros for a token that another rank holds.
+  virtual void embed(const Matrix& table, int first_token, const Batch& batch, Tensor out) = 0;
+  // residual += delta; out = rms_norm(residual) * weight. `out` may be `delta`.
+  virtual void add_and_norm(Tensor residual, Tensor delta, const float* weight, float epsilon,
+                            Tensor out) = 0;
+  virtual void norm(Tensor in, const float* weight, float epsilon, Tensor out) = 0;
+  virtual void linear(Tensor in, const Matrix& weights, Tensor out) = 0;
+  // Rotates the queries and keys of `qkv` in place, and writes the keys and values to the cache.
+  // `frequencies` has head_dim / 2 entries.
+  virtual void rotate_and_cache(Tensor qkv, const HeadLayout& heads, const float* frequencies,
+                                const Batch& batch, void* kv_cache) = 0;
+  virtual void attend(Tensor qkv, const HeadLayout& heads, const Batch& batch, const void* kv_cache,
+                      Tensor out) = 0;
+  // Each row of `gate_up` is its gates, then its values: out = silu(gate) * value.
+  virtual void swiglu(Tensor gate_up, Tensor out) = 0;
+  virtual void select_rows(Tensor in, const int32_t* rows, Tensor out) = 0;
+  // One job per row. `tokens` is on the host, and is ready after synchronize().
+  virtual void sample(ShardedLogits logits, std::span<const SamplingJob> jobs, int32_t* tokens) = 0;
+};
+
+// `kind` is auto, cpu or cuda. `library_folder` holds hostccl.
+std::unique_ptr<Device> open_device(const std::string& kind,
+                                    const std::filesystem::path& library_folder);
+
+// What `kind` comes to on this machine. Throws if it cannot be had: there is no silent fallback.
+std::string choose_device(const std::string& kind);
+
+}  // namespace llmbench::engine

@@ -1,0 +1,98 @@
+#include "engine/model/llama.h"
+
+#include "engine/device/nvtx.h"
+
+namespace llmbench::engine {
+namespace {
+
+const float* floats(const Buffer& buffer) {
+  return static_cast<const float*>(buffer.get());
+}
+
+}  // namespace
+
+Llama::Llama(const Checkpoint& checkpoint, Device& device, Communicator& group, Capacity capacity)
+    : config_(checkpoint.config()),
+      device_(device),
+      group_(group),
+      sharding_(config_, group.size(), group.rank()),
+      weights_(checkpoint, sharding_, device),
+      residual_(make_workspace(capacity.tokens, config_.hidden_size)),
+      hidden_(make_workspace(capacity.tokens, config_.hidden_size)),
+      qkv_(make_workspace(capacity.tokens, sharding_.heads.qkv_width())),
+      attended_(make_workspace(capacity.tokens, sharding_.heads.query_heads * config_.head_dim)),
+      gate_up_(make_workspace(capacity.tokens, 2 * sharding_.mlp.size)),
+      gated_(make_workspace(capacity.tokens, sharding_.mlp.size)),
+      last_hidden_(make_workspace(capacity.sequences, config_.hidden_size)),
+      logit_shard_(make_workspace(capacity.sequences, sharding_.vocabulary.size)),
+      all_logits_(make_workspace(group.size() * capacity.sequences, sharding_.vocabulary.size)) {
+  const size_t per_token = 2 * device.activation_bytes() * sharding_.heads.kv_heads * config_.head_dim;
+  for (int layer = 0; layer < config_.layers; ++layer) {
+    kv_caches_.push_back(device.allocate(per_token * kv_block_tokens * capacity.kv_blocks));
+  }
+}
+
+Llama::Workspace Llama::make_workspace(int max_rows, int cols) {
+  return {device_.allocate(device_.activation_bytes() * max_rows * cols), cols};
+}
+
+ShardedLogits Llama::forward(const Batch& batch) {
+  const Tensor residual = residual_.rows(batch.token_count);
+  const Tensor hidden = hidden_.rows(batch.token_count);
+  const float epsilon = config_.rms_norm_eps;
+
+  embed(batch, residual);
+  device_.norm(residual, floats(weights_.layers[0].attention_norm), epsilon, hidden);
+  for (int layer = 0; layer < config_.layers; ++layer) {
+    attention(layer, batch, hidden);
+    device_.add_and_norm(residual, hidden, floats(weights_.layers[layer].mlp_norm), epsilon, hidden);
+    mlp(layer, hidden);
+    const Buffer& next_norm = layer + 1 < config_.layers ? weights_.layers[layer + 1].attention_norm
+                                                         : weights_.final_norm;
+    device_.add_and_norm(residual, hidden, floats(next_norm), epsilon, hidden);
+  }
+  return logits(batch, hidden);
+}
+
+void Llama::embed(const Batch& batch, Tensor residual) {
+  const NvtxRange range("embedding");
+  device_.embed(weights_.embedding, sharding_.vocabulary.first, batch, residual);
+  group_.all_reduce(residual.data, residual.size(), device_.activation_type(), ncclSum);
+}
+
+void Llama::attention(int layer, const Batch& batch, Tensor hidden) {
+  const NvtxRange range("attention");
+  const Tensor qkv = qkv_.rows(hidden.rows);
+  const Tensor attended = attended_.rows(hidden.rows);
+  void* kv_cache = kv_caches_[layer].get();
+  device_.linear(hidden, weights_.layers[layer].qkv, qkv);
+  device_.rotate_and_cache(qkv, sharding_.heads, floats(weights_.rope_frequencies), batch, kv_cache);
+  device_.attend(qkv, sharding_.heads, batch, kv_cache, attended);
+  device_.linear(attended, weights_.layers[layer].attention_out, hidden);
+  group_.all_reduce(hidden.data, hidden.size(), device_.activation_type(), ncclSum);
+}
+
+void Llama::mlp(int layer, Tensor hidden) {
+  const NvtxRange range("mlp");
+  const Tensor gate_up = gate_up_.rows(hidden.rows);
+  const Tensor gated = gated_.rows(hidden.rows);
+  device_.linear(hidden, weights_.layers[layer].gate_up, gate_up);
+  device_.swiglu(gate_up, gated);
+  device_.linear(gated, weights_.layers[layer].down, hidden);
+  group_.all_reduce(hidden.data, hidden.size(), device_.activation_type(), ncclSum);
+}
+
+ShardedLogits Llama::logits(const Batch& batch, Tensor hidden) {
+  const NvtxRange range("logits");
+  const Tensor last_hidden = last_hidden_.rows(batch.logit_count);
+  const Tensor shard = logit_shard_.rows(batch.logit_count);
+  void* whole = all_logits_.memory.get();
+  if (batch.logit_count > 0) {
+    device_.select_rows(hidden, batch.logit_rows, last_hidden);
+    device_.linear(last_hidden, weights_.unembedding(), shard);
+    group_.all_gather(shard.data, whole, shard.size(), device_.activation_type());
+  }
+  return {whole, shard.rows, shard.cols, config_.vocab_size};
+}
+
+}  // namespace llmbench::engine

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <vector>
+
+#include "engine/device/device.h"
+#include "engine/model/checkpoint/checkpoint.h"
+#include "engine/model/communicator.h"
+#include "engine/model/sharding.h"
+#include "engine/model/weights.h"
+
+namespace llmbench::engine {
+
+// The most that one step and the cache can hold.
+struct Capacity {
+  int tokens;
+  int sequences;
+  int kv_blocks;
+};
+
+// One rank's part of a Llama decoder. All its memory is allocated up front.
+class Llama {
+ public:
+  Llama(const Checkpoint& checkpoint, Device& device, Communicator& group, Capacity capacity);
+
+  // Enqueues a step: 2 x layers + 1 all-reduces and, if any logits are wanted, an all-gather.
+  ShardedLogits forward(const Batch& batch);
+
+ private:
+  // Room for a tensor of any number of rows up to a limit.
+  struct Workspace {
+    Buffer memory;
+    int cols;
+
+    Tensor rows(int count) const { return {memory.get(), count, cols}; }
+  };
+
+  Workspace make_workspace(int max_rows, int cols);
+  void embed(const Batch& batch, Tensor residual);
+  void attention(int layer, const Batch& batch, Tensor hidden);
+  void mlp(int layer, Tensor hidden);
+  ShardedLogits logits(const Batch& batch, Tensor hidden);
+
+  ModelConfig config_;
+  Device& device_;
+  Communicator& group_;
+  Sharding sharding_;
+  Weights weights_;
+  std::vector<Buffer> kv_caches_;  // one per layer
+
+  Workspace residual_;     // [tokens, hidden]
+  Workspace hidden_;       // [tokens, hidden]
+  Workspace qkv_;          // [tokens, this rank's queries, keys and values]
+  Workspace attended_;     // [tokens, this rank's queries]
+  Workspace gate_up_;      // [tokens, 2 x this rank's MLP width]
+  Workspace gated_;        // [tokens, this rank's MLP width]
+  Workspace last_hidden_;  // [sequences, hidden]
+  Workspace logit_shard_;  // [sequences, vocabulary shard]
+  Workspace all_logits_;   // [ranks x sequences, vocabulary shard]
+};
+
+}  // namespace llmbench::engine

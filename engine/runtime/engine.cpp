@@ -1,0 +1,160 @@
+#include "engine/runtime/engine.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace llmbench::engine {
+namespace {
+
+// SplitMix64 at position `index`. Depending on nothing else, it gives a seeded request the same
+// draws in any batch and after any pre-emption.
+double uniform(uint64_t seed, uint64_t index) {
+  uint64_t bits = seed + (index + 1) * 0x9e3779b97f4a7c15;
+  bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
+  bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
+  return static_cast<double>((bits ^ bits >> 31) >> 11) * 0x1p-53;
+}
+
+}  // namespace
+
+Engine::Engine(Runner& runner, const Limits& limits, Tokenizer tokenizer,
+               std::vector<TokenId> eos_tokens)
+    : runner_(runner),
+      limits_(limits),
+      tokenizer_(std::move(tokenizer)),
+      eos_tokens_(std::move(eos_tokens)),
+      scheduler_(limits) {}
+
+void Engine::warm_up() {
+  for (const int tokens : {4, 2, 1}) {
+    Sequence sequence{.tokens = std::vector<int32_t>(std::min(tokens, limits_.step_tokens)),
+                      .blocks = {0}};
+    const Chunk chunk{&sequence, sequence.uncached()};
+    const SamplingJob job{};
+    runner_.step(StepPlan({&chunk, 1}), {&job, 1});
+  }
+}
+
+void Engine::run() {
+  std::unique_lock lock(mutex_);
+  while (true) {
+    has_work_.wait(lock, [&] { return stopping_ || !jobs_.empty(); });
+    if (stopping_) break;
+    for (const int64_t request : std::exchange(cancelled_, {})) {
+      if (const auto job = jobs_.find(request); job != jobs_.end()) {
+        ++stats_.aborted;
+        retire(job->second);
+      }
+    }
+    if (!jobs_.empty()) run_step(lock);
+  }
+  jobs_.clear();
+  lock.unlock();
+  runner_.dismiss_followers();
+}
+
+void Engine::stop() {
+  const std::lock_guard lock(mutex_);
+  stopping_ = true;
+  has_work_.notify_one();
+}
+
+std::optional<int64_t> Engine::submit(Request request, Listener listener) {
+  Detokenizer detokenizer(tokenizer_, request.stop);
+  const std::lock_guard lock(mutex_);
+  if (stopping_ || std::ssize(jobs_) - limits_.sequences >= limits_.queued) return std::nullopt;
+
+  const Clock::time_point now = Clock::now();
+  if (jobs_.empty()) last_progress_ = now;
+  const int64_t number = ++requests_seen_;
+  Sequence sequence{.request = number, .tokens = request.prompt};
+  const auto entry = jobs_.emplace(number, Job{std::move(request), std::move(listener),
+                                               std::move(detokenizer), std::move(sequence), now});
+  scheduler_.add(entry.first->second.sequence);
+  has_work_.notify_one();
+  return number;
+}
+
+void Engine::cancel(int64_t request) {
+  const std::lock_guard lock(mutex_);
+  if (jobs_.contains(request)) cancelled_.push_back(request);
+}
+
+EngineStats Engine::stats() const {
+  const std::lock_guard lock(mutex_);
+  EngineStats stats = stats_;
+  stats.running = scheduler_.running();
+  stats.waiting = scheduler_.waiting();
+  stats.kv_cache_usage = 1 - static_cast<double>(scheduler_.free_blocks()) / limits_.kv_blocks;
+  stats.preemptions = scheduler_.preemptions();
+  return stats;
+}
+
+Engine::Clock::duration Engine::time_without_progress() const {
+  const std::lock_guard lock(mutex_);
+  return jobs_.empty() ? Clock::duration::zero() : Clock::now() - last_progress_;
+}
+
+SamplingJob Engine::sampling_job(const Job& job) {
+  const auto output = std::span(job.sequence.tokens).subspan(job.request.prompt.size());
+  return {job.request.sampling, job.request.prompt, output, uniform(job.request.seed, output.size())};
+}
+
+void Engine::run_step(std::unique_lock<std::mutex>& lock) {
+  const std::vector<Chunk> chunks = scheduler_.schedule();
+  std::vector<SamplingJob> sampling;
+  for (const Chunk& chunk : chunks) {
+    Job& job = jobs_.at(chunk.sequence->request);
+    if (!std::exchange(job.scheduled, true)) stats_.queue_time.add(Clock::now() - job.arrived);
+    if (chunk.samples()) sampling.push_back(sampling_job(job));
+  }
+
+  lock.unlock();
+  const auto tokens = runner_.step(StepPlan(chunks), sampling);
+  lock.lock();
+  if (!tokens) return;
+
+  last_progress_ = Clock::now();
+  auto token = tokens->begin();
+  for (const Chunk& chunk : chunks) {
+    const bool sampled = chunk.samples();
+    chunk.sequence->cached += chunk.tokens;
+    if (sampled) emit(jobs_.at(chunk.sequence->request), *token++);
+  }
+}
+
+void Engine::emit(Job& job, TokenId token) {
+  const Request& request = job.request;
+  job.sequence.tokens.push_back(token);
+  ++stats_.generated_tokens;
+  if (job.last_token) {
+    stats_.inter_token_latency.add(last_progress_ - *job.last_token);
+  } else {
+    stats_.time_to_first_token.add(last_progress_ - job.arrived);
+    stats_.prompt_tokens += std::ssize(request.prompt);
+  }
+  job.last_token = last_progress_;
+
+  const bool at_eos = !request.ignore_eos && std::ranges::count(eos_tokens_, token) > 0;
+  Output output{token, at_eos ? "" : job.detokenizer.push(token)};
+  if (at_eos || job.detokenizer.stopped()) {
+    output.finish = FinishReason::stop;
+    ++stats_.stopped;
+  } else if (std::ssize(job.sequence.tokens) - std::ssize(request.prompt) == request.max_tokens) {
+    output.finish = FinishReason::length;
+    ++stats_.reached_length;
+  }
+  if (output.finish) output.text += job.detokenizer.flush();
+  job.listener(output);
+  if (output.finish) {
+    stats_.end_to_end.add(last_progress_ - job.arrived);
+    retire(job);
+  }
+}
+
+void Engine::retire(Job& job) {
+  scheduler_.remove(job.sequence);
+  jobs_.erase(int64_t{job.sequence.request});
+}
+
+}  // namespace llmbench::engine

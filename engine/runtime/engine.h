@@ -1,0 +1,94 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/runtime/runner.h"
+#include "engine/runtime/scheduler.h"
+#include "engine/runtime/stats.h"
+#include "engine/text/detokenizer.h"
+
+namespace llmbench::engine {
+
+struct Request {
+  std::vector<TokenId> prompt;  // not empty, and with max_tokens within Limits::length
+  int max_tokens = 16;
+  SamplingParams sampling;
+  uint64_t seed = 0;
+  std::vector<std::string> stop;
+  bool ignore_eos = false;
+};
+
+enum class FinishReason { stop, length };
+
+struct Output {
+  TokenId token;
+  std::string text;  // may be empty, while a character or a possible stop string is incomplete
+  std::optional<FinishReason> finish;
+};
+
+// Rank 0's loop: takes requests from any thread, and turns them into steps and tokens.
+class Engine {
+ public:
+  using Clock = std::chrono::steady_clock;
+  // Called on the engine's thread for each token. It must not call back into the engine.
+  using Listener = std::function<void(const Output&)>;
+
+  Engine(Runner& runner, const Limits& limits, Tokenizer tokenizer, std::vector<TokenId> eos_tokens);
+
+  // A few steps of no request, so that the first one meets connected ranks and resident weights.
+  void warm_up();
+  // Serves until stop(), then dismisses the other ranks.
+  void run();
+  void stop();
+
+  // The request's number, or nothing if the queue is full.
+  std::optional<int64_t> submit(Request request, Listener listener);
+  // Frees the request's blocks before the next step. Harmless if it has finished.
+  void cancel(int64_t request);
+
+  EngineStats stats() const;
+  // How long there has been work without a step finishing. Zero when idle.
+  Clock::duration time_without_progress() const;
+
+ private:
+  struct Job {
+    Request request;
+    Listener listener;
+    Detokenizer detokenizer;
+    Sequence sequence;
+    Clock::time_point arrived;
+    std::optional<Clock::time_point> last_token;
+    bool scheduled = false;
+  };
+
+  static SamplingJob sampling_job(const Job& job);
+  void run_step(std::unique_lock<std::mutex>& lock);
+  void emit(Job& job, TokenId token);
+  void retire(Job& job);
+
+  Runner& runner_;
+  const Limits limits_;
+  const Tokenizer tokenizer_;
+  const std::vector<TokenId> eos_tokens_;
+
+  // Held for all but the step itself, during which only the engine's thread touches a sequence.
+  mutable std::mutex mutex_;
+  std::condition_variable has_work_;
+  Scheduler scheduler_;
+  std::map<int64_t, Job> jobs_;
+  std::vector<int64_t> cancelled_;
+  int64_t requests_seen_ = 0;
+  EngineStats stats_;
+  Clock::time_point last_progress_;
+  bool stopping_ = false;
+};
+
+}  // namespace llmbench::engine

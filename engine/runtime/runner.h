@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "engine/model/llama.h"
+#include "engine/runtime/faults.h"
+#include "engine/runtime/limits.h"
+#include "engine/runtime/step_plan.h"
+
+namespace llmbench::engine {
+
+// Runs steps on one rank. Rank 0 leads: it decides each step and samples. The others follow.
+class Runner {
+ public:
+  Runner(const Checkpoint& checkpoint, Device& device, std::unique_ptr<Communicator> group,
+         const Limits& limits, std::optional<Fault> fault = std::nullopt);
+
+  // On rank 0. Broadcasts the step and enqueues its forward pass. `plan` must outlive that work.
+  ShardedLogits lead(const StepPlan& plan);
+  // On rank 0. One token for each job, or nothing if the step has to be run again.
+  std::optional<std::vector<int32_t>> step(const StepPlan& plan, std::span<const SamplingJob> jobs);
+  // On rank 0. Makes follow() return on the others.
+  void dismiss_followers();
+
+  // On any other rank. Waits for each step in a broadcast, however long the server is idle.
+  void follow();
+
+ private:
+  ShardedLogits begin_step(const StepHeader& header);
+
+  Device& device_;
+  FaultyCommunicator group_;
+  Llama model_;
+  Buffer header_;
+  Buffer words_;
+};
+
+}  // namespace llmbench::engine

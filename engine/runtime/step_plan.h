@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "engine/device/device.h"
+#include "engine/runtime/limits.h"
+#include "engine/runtime/scheduler.h"
+
+namespace llmbench::engine {
+
+// Broadcast first, so that every rank knows how much follows. No tokens means stop.
+struct StepHeader {
+  int64_t words = 0;
+  int64_t tokens = 0;
+  int64_t logits = 0;
+  int64_t newest_request = 0;
+};
+
+// A step as rank 0 sends it to the others. The words are the arrays of a Batch, end to end, so the
+// kernels read them where the broadcast leaves them.
+struct StepPlan {
+  explicit StepPlan(std::span<const Chunk> chunks);
+
+  static size_t max_words(const Limits& limits);
+  static Batch view(const StepHeader& header, const int32_t* words);
+
+  StepHeader header;
+  std::vector<int32_t> words;
+};
+
+}  // namespace llmbench::engine

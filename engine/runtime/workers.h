@@ -1,0 +1,41 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/abi/nccl.h"
+
+namespace llmbench::engine {
+
+// The processes of ranks 1 and up, as rank 0 sees them. The kernel kills them if rank 0 dies.
+class Workers {
+ public:
+  using Main = std::function<void(int rank, const ncclUniqueId& id)>;
+
+  // Forks, so it must be called from the main thread, before any other has started. Each child
+  // waits for start(), runs `main` and exits.
+  Workers(int ranks, const Main& main);
+  Workers(const Workers&) = delete;
+  Workers& operator=(const Workers&) = delete;
+
+  void start(const ncclUniqueId& id);
+
+  // How a worker ended, if one has. It is left unreaped, for a supervisor to see its status.
+  std::optional<std::string> find_ended() const;
+  void terminate() const;
+  void join() const;
+
+ private:
+  struct Worker {
+    pid_t pid;
+    int id_socket;
+  };
+
+  std::vector<Worker> workers_;
+};
+
+}  // namespace llmbench::engine

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "engine/runtime/limits.h"
+
+namespace llmbench::engine {
+
+struct ServeOptions {
+  std::string model = "builtin:tiny";
+  int tp = 1;
+  std::string device = "auto";
+  std::string host = "127.0.0.1";
+  int port = 8000;
+  std::optional<std::string> fault;
+  LimitOptions limits;
+  std::chrono::nanoseconds health_timeout = std::chrono::seconds(10);
+  std::filesystem::path library_folder;  // holds hostccl
+};
+
+// Becomes rank 0, starts the other ranks, and serves until SIGINT or SIGTERM. Call it before any
+// thread has started. It throws on a bad option, and after that ends the process itself if a rank
+// fails: with status 2 during start-up and 3 later.
+void serve(const ServeOptions& options);
+
+}  // namespace llmbench::engine
