@@ -1,0 +1,131 @@
+#include "engine/text/tokenizer.h"
+
+#include <stdexcept>
+
+#include "engine/text/added_tokens.h"
+#include "engine/text/bpe.h"
+#include "engine/text/byte_alphabet.h"
+#include "engine/text/splitter.h"
+#include "engine/text/tokenizer_spec.h"
+#include "engine/text/unicode.h"
+
+namespace llmbench::engine {
+namespace {
+
+constexpr std::string_view gpt2_pattern =
+    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+
+std::vector<std::string> bytes_by_id(const TokenizerSpec& spec) {
+  std::vector<std::string> table;
+  const auto define = [&](TokenId id, const std::string& spelling) {
+    if (id >= std::ssize(table)) table.resize(id + 1);
+    table[id] = spelled_bytes(spelling).value_or(spelling);
+  };
+  for (const auto& [spelling, id] : spec.bpe.vocabulary) define(id, spelling);
+  for (const AddedToken& token : spec.added_tokens) {
+    define(token.id, token.special ? "" : token.content);
+  }
+  return table;
+}
+
+}  // namespace
+
+struct Tokenizer::Parts {
+  explicit Parts(const TokenizerSpec& spec)
+      : nfc(spec.nfc),
+        splitters(spec.split_patterns.begin(), spec.split_patterns.end()),
+        add_prefix_space(spec.add_prefix_space),
+        bpe(spec.bpe),
+        leading_tokens(spec.leading_tokens),
+        trailing_tokens(spec.trailing_tokens),
+        token_bytes(bytes_by_id(spec)) {
+    if (spec.split_like_gpt2) gpt2_splitter.emplace(gpt2_pattern);
+    for (const AddedToken& token : spec.added_tokens) {
+      if (token.normalized) {
+        normalized_tokens.add(normalize(token.content), token.id);
+      } else {
+        raw_tokens.add(token.content, token.id);
+      }
+    }
+    for (const auto* tokens : {&leading_tokens, &trailing_tokens}) {
+      for (const TokenId token : *tokens) {
+        if (token < std::ssize(token_bytes)) continue;
+        throw std::runtime_error("TemplateProcessing adds unknown id " + std::to_string(token));
+      }
+    }
+  }
+
+  std::string normalize(std::string_view text) const {
+    return nfc ? to_nfc(text) : std::string(text);
+  }
+
+  void encode_raw(std::string_view text, std::vector<TokenId>& tokens) const {
+    for (const auto& segment : raw_tokens.split(text)) {
+      encode_normalized(normalize(segment.text), tokens);
+      if (segment.token) tokens.push_back(*segment.token);
+    }
+  }
+
+  void encode_normalized(std::string_view text, std::vector<TokenId>& tokens) const {
+    for (const auto& segment : normalized_tokens.split(text)) {
+      if (!segment.text.empty()) encode_plain(segment.text, tokens);
+      if (segment.token) tokens.push_back(*segment.token);
+    }
+  }
+
+  void encode_plain(std::string_view text, std::vector<TokenId>& tokens) const {
+    std::vector<std::string_view> pieces{text};
+    for (const Splitter& splitter : splitters) pieces = splitter.split(pieces);
+
+    std::vector<std::string> spaced;
+    if (add_prefix_space) {
+      for (const std::string_view piece : pieces) {
+        spaced.emplace_back(piece.starts_with(' ') ? "" : " ").append(piece);
+      }
+      pieces.assign(spaced.begin(), spaced.end());
+    }
+    if (gpt2_splitter) pieces = gpt2_splitter->split(pieces);
+    for (const std::string_view word : pieces) bpe.encode(word, tokens);
+  }
+
+  AddedTokens raw_tokens;
+  bool nfc;
+  AddedTokens normalized_tokens;
+  std::vector<Splitter> splitters;
+  bool add_prefix_space;
+  std::optional<Splitter> gpt2_splitter;
+  Bpe bpe;
+  std::vector<TokenId> leading_tokens;
+  std::vector<TokenId> trailing_tokens;
+  std::vector<std::string> token_bytes;
+};
+
+Tokenizer Tokenizer::from_json(std::string_view json) try {
+  Tokenizer tokenizer;
+  tokenizer.parts_ = std::make_shared<const Parts>(parse_tokenizer_spec(json));
+  return tokenizer;
+} catch (const std::runtime_error& error) {
+  throw std::runtime_error(std::string("tokenizer.json: ") + error.what());
+}
+
+std::vector<TokenId> Tokenizer::encode(std::string_view text, bool add_special_tokens) const {
+  if (!is_valid_utf8(text)) throw std::invalid_argument("the text is not valid UTF-8");
+  std::vector<TokenId> tokens;
+  if (add_special_tokens) tokens = parts_->leading_tokens;
+  parts_->encode_raw(text, tokens);
+  if (add_special_tokens) {
+    tokens.insert(tokens.end(), parts_->trailing_tokens.begin(), parts_->trailing_tokens.end());
+  }
+  return tokens;
+}
+
+std::string_view Tokenizer::bytes(TokenId token) const {
+  if (token < 0 || token >= size()) return {};
+  return parts_->token_bytes[token];
+}
+
+int Tokenizer::size() const {
+  return static_cast<int>(parts_->token_bytes.size());
+}
+
+}  // namespace llmbench::engine
