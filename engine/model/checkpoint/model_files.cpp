@@ -1,0 +1,54 @@
+#include "engine/model/checkpoint/model_files.h"
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <filesystem>
+#include <stdexcept>
+
+#include "engine/model/checkpoint/descriptor.h"
+
+namespace llmbench::engine {
+namespace {
+
+ModelFile map_file(const std::string& path) {
+  const Descriptor file(path, O_RDONLY | O_NONBLOCK);  // a FIFO must not block the open
+  struct stat status = {};
+  if (fstat(file.get(), &status) != 0) file.fail("stat");
+  if (!S_ISREG(status.st_mode)) throw std::runtime_error(path + ": not a regular file");
+  const auto size = static_cast<size_t>(status.st_size);
+  if (size == 0) return {path, "", nullptr};
+
+  void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
+  if (start == MAP_FAILED) file.fail("map");
+  return {path,
+          {static_cast<const char*>(start), size},
+          std::shared_ptr<void>(start, [size](void* mapping) { munmap(mapping, size); })};
+}
+
+}  // namespace
+
+ModelFiles::ModelFiles(std::string folder) : location_(std::move(folder)) {}
+
+ModelFiles::ModelFiles(std::string label, Contents contents)
+    : location_(std::move(label)),
+      in_memory_(std::make_shared<const Contents>(std::move(contents))) {}
+
+std::optional<ModelFile> ModelFiles::find(const std::string& name) const {
+  const std::string path = std::filesystem::path(location_) / name;
+  if (in_memory_) {
+    const auto found = in_memory_->find(name);
+    if (found == in_memory_->end()) return std::nullopt;
+    return ModelFile{path, found->second, in_memory_};
+  }
+  if (!std::filesystem::exists(path)) return std::nullopt;
+  return map_file(path);
+}
+
+ModelFile ModelFiles::read(const std::string& name) const {
+  std::optional<ModelFile> file = find(name);
+  if (!file) throw std::runtime_error(location_ + ": " + name + " is missing");
+  return std::move(*file);
+}
+
+}  // namespace llmbench::engine

@@ -1,0 +1,79 @@
+#include "engine/model/checkpoint/stored_tensor.h"
+
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <stdexcept>
+
+#include <fmt/core.h>
+
+namespace llmbench::engine {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "safetensors are little-endian");
+
+float from_bf16(uint16_t bits) {
+  return std::bit_cast<float>(uint32_t{bits} << 16);
+}
+
+float from_f16(uint16_t bits) {
+  const uint32_t exponent = bits >> 10 & 0x1F;
+  const uint32_t fraction = bits & 0x3FF;
+  const uint32_t wide_exponent = exponent == 0x1F ? 0xFF : exponent + (127 - 15);
+  const float magnitude = exponent == 0
+                              ? static_cast<float>(fraction) * 0x1p-24F
+                              : std::bit_cast<float>(wide_exponent << 23 | fraction << 13);
+  return (bits & 0x8000) != 0 ? -magnitude : magnitude;
+}
+
+uint16_t to_bf16(float value) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  // Rounding could turn a NaN into an infinity.
+  if (std::isnan(value)) return static_cast<uint16_t>(bits >> 16 | 0x40);
+  return static_cast<uint16_t>((bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
+}
+
+template <typename Stored, typename Out, typename Convert>
+void read_row(const StoredTensor& tensor, int64_t row, int64_t first_col, std::span<Out> out,
+              Convert convert) {
+  if (row < 0 || row >= tensor.rows || first_col < 0 || first_col > tensor.cols - std::ssize(out)) {
+    throw std::out_of_range(fmt::format("{} values at [{}, {}] are outside a {} × {} tensor",
+                                        out.size(), row, first_col, tensor.rows, tensor.cols));
+  }
+  const std::byte* source = tensor.data + (row * tensor.cols + first_col) * sizeof(Stored);
+  for (Out& value : out) {
+    Stored stored;
+    std::memcpy(&stored, source, sizeof stored);
+    source += sizeof stored;
+    value = convert(stored);
+  }
+}
+
+constexpr auto unchanged = [](auto value) { return value; };
+
+}  // namespace
+
+void StoredTensor::read_bf16(int64_t row, int64_t first_col, std::span<uint16_t> out) const {
+  switch (type) {
+    case WeightType::bf16:
+      return read_row<uint16_t>(*this, row, first_col, out, unchanged);
+    case WeightType::f16:
+      return read_row<uint16_t>(*this, row, first_col, out,
+                                [](uint16_t bits) { return to_bf16(from_f16(bits)); });
+    case WeightType::f32:
+      return read_row<float>(*this, row, first_col, out, to_bf16);
+  }
+}
+
+void StoredTensor::read_f32(int64_t row, int64_t first_col, std::span<float> out) const {
+  switch (type) {
+    case WeightType::bf16:
+      return read_row<uint16_t>(*this, row, first_col, out, from_bf16);
+    case WeightType::f16:
+      return read_row<uint16_t>(*this, row, first_col, out, from_f16);
+    case WeightType::f32:
+      return read_row<float>(*this, row, first_col, out, unchanged);
+  }
+}
+
+}  // namespace llmbench::engine

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace llmbench::engine {
+
+enum class WeightType { bf16, f16, f32 };
+
+// A view of a tensor as its checkpoint stores it. A vector has one row.
+struct StoredTensor {
+  WeightType type;
+  int64_t rows;
+  int64_t cols;
+  const std::byte* data;  // row-major, and possibly unaligned
+
+  // Both fill `out` from one row, and throw std::out_of_range rather than leave it.
+  // Conversion to bf16 rounds to nearest, ties to even.
+  void read_bf16(int64_t row, int64_t first_col, std::span<uint16_t> out) const;
+  void read_f32(int64_t row, int64_t first_col, std::span<float> out) const;
+};
+
+}  // namespace llmbench::engine
