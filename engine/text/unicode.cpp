@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
 #include <vector>
 
 #include <utf8proc.h>
@@ -35,9 +36,21 @@ CodePoints decompose(std::string_view text) {
 void order_marks(CodePoints& text) {
   for (auto run = text.begin(); run != text.end();) {
     const auto end = std::ranges::find(run + 1, text.end(), 0, combining_class);
-    if (end - run > 1) std::ranges::stable_sort(run, end, {}, combining_class);
+    if (end - run > 1) {
+      std::multimap<int, utf8proc_int32_t> by_class;  // equal classes keep their order
+      for (auto at = run; at != end; ++at) by_class.emplace(combining_class(*at), *at);
+      for (const auto& entry : by_class) *run++ = entry.second;
+    }
     run = end;
   }
+}
+
+std::string compose(CodePoints text) {
+  text.push_back(0);  // UTF-8 is written over the buffer, then a terminator
+  const auto size =
+      utf8proc_reencode(text.data(), std::ssize(text) - 1,
+                        static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE));
+  return {reinterpret_cast<const char*>(text.data()), static_cast<size_t>(size)};
 }
 
 }  // namespace
@@ -72,14 +85,17 @@ bool is_valid_utf8(std::string_view bytes) {
 }
 
 std::string to_nfc(std::string_view text) {
-  CodePoints code_points = decompose(text);
-  order_marks(code_points);
-  // Composing writes UTF-8 over the buffer, then a terminator.
-  code_points.push_back(0);
-  const auto size =
-      utf8proc_reencode(code_points.data(), std::ssize(code_points) - 1,
-                        static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE));
-  return {reinterpret_cast<const char*>(code_points.data()), static_cast<size_t>(size)};
+  // utf8proc 2.8 deletes this Hangul vowel after a syllable. Nothing composes across it.
+  constexpr std::string_view fragile_vowel = "\u11A7";
+  std::string result;
+  while (!text.empty()) {
+    const std::string_view part = text.substr(0, text.find(fragile_vowel, 1));
+    CodePoints code_points = decompose(part);
+    order_marks(code_points);
+    result += compose(std::move(code_points));
+    text.remove_prefix(part.size());
+  }
+  return result;
 }
 
 }  // namespace llmbench::engine

@@ -107,6 +107,7 @@ TEST(Tokenizer, ComposesCharactersUnderNfc) {
   const File file{.at_top = R"("normalizer": {"type": "NFC"})"};
   EXPECT_THAT(file.encode("e\u0301"), ElementsAre(0xC3, 0xA9));
   EXPECT_EQ(file.encode("q\u0307\u0323"), File().encode("q\u0323\u0307"));
+  EXPECT_EQ(file.encode("\u1100\u1161\u11A7"), File().encode("\uAC00\u11A7"));
 }
 
 TEST(Tokenizer, MatchesTheLongestAddedTokenAndHidesSpecialOnes) {
