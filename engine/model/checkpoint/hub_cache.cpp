@@ -18,7 +18,7 @@ std::string folder_name(std::string repository) {
   return "models--" + repository.replace(repository.find('/'), 1, "--");
 }
 
-const fs::path& with_parents(const fs::path& path) {
+fs::path with_parents(fs::path path) {
   fs::create_directories(path.parent_path());
   return path;
 }
