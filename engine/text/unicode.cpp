@@ -46,10 +46,10 @@ void order_marks(CodePoints& text) {
 }
 
 std::string compose(CodePoints text) {
+  // NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange): the enum is a set of flags.
+  const auto options = static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE);
   text.push_back(0);  // UTF-8 is written over the buffer, then a terminator
-  const auto size =
-      utf8proc_reencode(text.data(), std::ssize(text) - 1,
-                        static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE));
+  const auto size = utf8proc_reencode(text.data(), std::ssize(text) - 1, options);
   return {reinterpret_cast<const char*>(text.data()), static_cast<size_t>(size)};
 }
 
