@@ -1,1 +1,12 @@
-add_library(reports_model STATIC model/metrics.cpp)
+add_library(reports_model STATIC model/files.cpp model/metrics.cpp model/report.cpp model/wording.cpp)
+target_link_libraries(reports_model
+  PUBLIC fmt::fmt nlohmann_json::nlohmann_json PRIVATE PkgConfig::utf8proc)
+
+# trace/writer.cpp is built into the tracer.
+add_library(reports STATIC
+  diagnose/calls.cpp diagnose/deaths.cpp diagnose/diagnose.cpp diagnose/habits.cpp
+  diagnose/mismatch.cpp diagnose/performance.cpp diagnose/stall.cpp diagnose/waits.cpp
+  readers/inputs.cpp readers/run_folder.cpp readers/trace_set.cpp readers/traces.cpp
+  render/dump.cpp render/json.cpp render/table.cpp render/text.cpp
+  trace/debug_info.cpp trace/reader.cpp trace/symbols.cpp)
+target_link_libraries(reports PUBLIC reports_model PRIVATE PkgConfig::dw)

@@ -23,6 +23,7 @@ inline constexpr std::array<char, 8> magic{'L', 'L', 'M', 'B', 'T', 'R', 'C', '\
 constexpr uint32_t format_version = 1;
 
 constexpr uint32_t max_lanes = 64;
+constexpr int max_communicator_size = 1 << 20;
 constexpr uint64_t segment_records = 1U << 18;
 
 // A definition's offset in its area, in units of definition_alignment. Zero means none.

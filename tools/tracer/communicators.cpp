@@ -4,14 +4,9 @@
 #include <cstdlib>
 
 namespace llmbench::tracer {
-namespace {
-
-constexpr int largest_plausible_size = 1 << 20;
-
-}  // namespace
 
 void Communicator::set_shape(int size, int rank) {
-  if (size < 1 || size > largest_plausible_size || rank < 0 || rank >= size) return;
+  if (size < 1 || size > trace::max_communicator_size || rank < 0 || rank >= size) return;
   const trace::SlowPath slow;
   p2p_counts = static_cast<uint64_t*>(std::calloc(size, 2 * sizeof(uint64_t)));
   shared->rank = rank;

@@ -1,0 +1,29 @@
+// What a job's past calls say that its next should be. Each function answers only when the past is
+// unanimous, since a wrong culprit costs more than none.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "reports/diagnose/calls.h"
+
+namespace llmbench::reports {
+
+// Which of the `candidates` continues the pattern of `past`, and how often that was seen.
+struct Expectation {
+  size_t candidate;
+  size_t precedents;
+};
+std::optional<Expectation> expected_call(Timeline past, std::span<const Signature> candidates);
+
+// A rank came back to a call site sooner than it used to.
+struct Shortcut {
+  const Call* last_visit;
+  size_t usual_length;  // of the cycle, in collectives
+  const Call* last_usual_call;
+  const Call* omitted;  // what it would have called next, from the cycle before
+};
+std::optional<Shortcut> find_shortcut(Timeline past, const Call& call);
+
+}  // namespace llmbench::reports

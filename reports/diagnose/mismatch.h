@@ -1,0 +1,12 @@
+#pragma once
+
+#include <optional>
+
+#include "reports/diagnose/calls.h"
+
+namespace llmbench::reports {
+
+// The first collective on which ranks disagree, whether or not the job then hung.
+std::optional<Finding> find_mismatch(const Evidence& evidence, const CallIndex& index);
+
+}  // namespace llmbench::reports

@@ -1,0 +1,200 @@
+#include "reports/diagnose/waits.h"
+
+#include <algorithm>
+#include <tuple>
+
+namespace llmbench::reports {
+namespace {
+
+using trace::Op;
+
+class WaitFinder {
+ public:
+  WaitFinder(const Evidence& evidence, const CallIndex& index) : evidence_(evidence), index_(index) {
+    for (const auto& [number, rank] : evidence.ranks) {
+      for (const Call& call : rank.calls) {
+        if (call.communicator < 0 || call.seq == 0 || !trace::is_p2p(call.signature.op)) continue;
+        transfers_[{call.communicator, number, call.signature.op, call.signature.peer}].push_back(&call);
+      }
+    }
+    for (int number = 0; number < std::ssize(evidence.communicators); ++number) {
+      uint64_t& least = made_by_all_.emplace_back(UINT64_MAX);
+      for (const auto& [local, member] : evidence.communicators[number].members) {
+        local_ranks_[{number, member.rank}] = local;
+        least = std::min(least, member.collectives);
+      }
+    }
+  }
+
+  void add_waits(const Rank& rank, std::vector<Wait>& waits) const {
+    // The group at the head of each stream. The calls of one group run together.
+    std::map<uint64_t, uint32_t> heads;
+    for (const Call& call : rank.calls) {
+      if (call.progress == Progress::finished || !local_ranks_.contains({call.communicator, rank.number})) {
+        continue;
+      }
+      const auto head = heads.find(call.stream);
+      if (head != heads.end() && (call.group == 0 || call.group != head->second)) continue;
+      if (const auto wait = examine(rank.number, call)) {
+        heads.emplace(call.stream, call.group);
+        waits.push_back(*wait);
+      }
+    }
+  }
+
+ private:
+  // Where nothing is known of the device, a call is stuck only if a peer has not made it.
+  std::optional<Wait> examine(int rank, const Call& call) const {
+    const Op op = call.signature.op;
+    const bool known_unfinished = call.progress != Progress::returned;
+    Wait wait{rank, &call};
+    if (trace::is_p2p(op) && call.seq > 0) {
+      await_peer(wait);
+    } else if (trace::is_collective(op) && call.seq > 0) {
+      if (!known_unfinished && call.seq <= made_by_all_[call.communicator]) return std::nullopt;
+      await_members(wait);
+    } else if (trace::creates_communicator(op) && known_unfinished) {
+      await_creation(wait);
+    } else {
+      return std::nullopt;
+    }
+    if (!known_unfinished && wait.on.empty()) return std::nullopt;
+    if (!wait.on.empty()) wait.unseen.clear();  // unseen is not guilty while anything else explains
+    return wait;
+  }
+
+  // A rank waits for a peer's stream only once its own call is running.
+  static bool holds_up(const Call& mine, const Call* theirs) {
+    return theirs != nullptr && mine.progress == Progress::started &&
+           theirs->progress == Progress::enqueued;
+  }
+
+  void await_members(Wait& wait) const {
+    const Call& call = *wait.call;
+    const Communicator& communicator = evidence_.communicators[call.communicator];
+    for (const auto& [local, member] : communicator.members) {
+      if (member.rank != wait.rank &&
+          (member.collectives < call.seq ||
+           holds_up(call, index_.find(call.communicator, member.rank, call.seq)))) {
+        wait.on.insert(member.rank);
+      }
+    }
+    add_unseen(wait);
+  }
+
+  void await_peer(Wait& wait) const {
+    const Call& call = *wait.call;
+    const auto& members = evidence_.communicators[call.communicator].members;
+    const auto peer = members.find(call.signature.peer);
+    if (peer == members.end()) {
+      wait.unseen.insert(call.signature.peer);
+      return;
+    }
+    const auto found = transfers_.find({call.communicator, peer->second.rank,
+                                        call.signature.op == Op::send ? Op::recv : Op::send,
+                                        local_ranks_.at({call.communicator, wait.rank})});
+    const Timeline theirs = found != transfers_.end() ? Timeline(found->second) : Timeline();
+    const auto match =
+        std::ranges::lower_bound(theirs, call.seq, {}, [](const Call* other) { return other->seq; });
+    if (match == theirs.end() || ((*match)->seq == call.seq && holds_up(call, *match))) {
+      wait.on.insert(peer->second.rank);
+    }
+  }
+
+  // An init is recorded on the new communicator, and a split on its parent, whose members must all
+  // make it.
+  void await_creation(Wait& wait) const {
+    const Call& call = *wait.call;
+    add_unseen(wait);
+    if (call.signature.op != Op::comm_split) return;
+    for (const auto& [local, member] : evidence_.communicators[call.communicator].members) {
+      const bool splitting = std::ranges::any_of(evidence_.ranks.at(member.rank).calls, [&](const Call& other) {
+        return other.signature.op == Op::comm_split && other.communicator == call.communicator &&
+               other.progress == Progress::in_call;
+      });
+      if (!splitting) wait.on.insert(member.rank);
+    }
+  }
+
+  void add_unseen(Wait& wait) const {
+    const Communicator& communicator = evidence_.communicators[wait.call->communicator];
+    if (std::ssize(communicator.members) == communicator.size) return;
+    for (int local = 0; local < communicator.size; ++local) {
+      if (!communicator.members.contains(local)) wait.unseen.insert(local);
+    }
+  }
+
+  const Evidence& evidence_;
+  const CallIndex& index_;
+  // By communicator, rank, direction and peer.
+  std::map<std::tuple<int, int, Op, int>, std::vector<const Call*>> transfers_;
+  std::map<std::pair<int, int>, int> local_ranks_;  // by communicator and global rank
+  std::vector<uint64_t> made_by_all_;               // by communicator
+};
+
+}  // namespace
+
+WaitGraph::WaitGraph(const Evidence& evidence, const CallIndex& index) {
+  const WaitFinder finder(evidence, index);
+  for (const auto& [number, rank] : evidence.ranks) finder.add_waits(rank, waits_);
+  for (const Wait& wait : waits_) {
+    if (!wait.on.empty()) edges_[wait.rank].insert(wait.on.begin(), wait.on.end());
+  }
+}
+
+std::vector<int> WaitGraph::ends() const {
+  std::set<int> ends;
+  for (const auto& [rank, awaited] : edges_) {
+    std::ranges::copy_if(awaited, std::inserter(ends, ends.end()),
+                         [&](int other) { return !edges_.contains(other); });
+  }
+  return {ends.begin(), ends.end()};
+}
+
+std::set<int> WaitGraph::reachable_from(int rank) const {
+  std::set<int> reached;
+  for (std::vector<int> frontier{rank}; !frontier.empty();) {
+    const auto awaited = edges_.find(frontier.back());
+    frontier.pop_back();
+    if (awaited == edges_.end()) continue;
+    for (const int other : awaited->second) {
+      if (reached.insert(other).second) frontier.push_back(other);
+    }
+  }
+  return reached;
+}
+
+std::vector<int> WaitGraph::cycle() const {
+  // Whoever is in a cycle that leads nowhere else reaches no more ranks than anyone in it does.
+  std::optional<std::set<int>> smallest;
+  for (const auto& [rank, awaited] : edges_) {
+    std::set<int> reached = reachable_from(rank);
+    const auto leads_on = [&](int other) { return edges_.contains(other); };
+    if (reached.contains(rank) && std::ranges::all_of(reached, leads_on) &&
+        (!smallest || reached.size() < smallest->size())) {
+      smallest = std::move(reached);
+    }
+  }
+  return smallest ? std::vector<int>(smallest->begin(), smallest->end()) : std::vector<int>();
+}
+
+const Wait* WaitGraph::wait_for(int rank) const {
+  const auto wait = std::ranges::find_if(waits_, [&](const Wait& one) { return one.on.contains(rank); });
+  return wait != waits_.end() ? &*wait : nullptr;
+}
+
+const Wait* WaitGraph::wait_of(int rank) const {
+  const auto wait = std::ranges::find(waits_, rank, &Wait::rank);
+  return wait != waits_.end() ? &*wait : nullptr;
+}
+
+std::vector<int> WaitGraph::involved() const {
+  std::set<int> ranks;
+  for (const Wait& wait : waits_) {
+    ranks.insert(wait.rank);
+    ranks.insert(wait.on.begin(), wait.on.end());
+  }
+  return {ranks.begin(), ranks.end()};
+}
+
+}  // namespace llmbench::reports

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <vector>
+
+#include "reports/diagnose/calls.h"
+
+namespace llmbench::reports {
+
+// A call that a rank is stuck in, and whom it needs.
+struct Wait {
+  int rank;
+  const Call* call;
+  std::set<int> on;      // ranks that have not made or not started the matching call
+  std::set<int> unseen;  // members, by their rank in the communicator, that left no evidence
+};
+
+// Who waits for whom, across communicators, sends and receives.
+class WaitGraph {
+ public:
+  WaitGraph(const Evidence& evidence, const CallIndex& index);
+
+  // Each rank's oldest unfinished calls: those that nothing else on their stream holds up.
+  const std::vector<Wait>& waits() const { return waits_; }
+
+  // Ranks that others wait for, and that wait for nobody.
+  std::vector<int> ends() const;
+  // Ranks that wait, through others, for themselves, and for nobody outside their cycle.
+  std::vector<int> cycle() const;
+
+  // The first wait for `rank`, or of `rank`. Null if there is none.
+  const Wait* wait_for(int rank) const;
+  const Wait* wait_of(int rank) const;
+  // Every rank that waits, or is waited for.
+  std::vector<int> involved() const;
+
+ private:
+  std::set<int> reachable_from(int rank) const;
+
+  std::vector<Wait> waits_;
+  std::map<int, std::set<int>> edges_;
+};
+
+}  // namespace llmbench::reports

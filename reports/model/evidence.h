@@ -1,0 +1,91 @@
+// All that is known about a job. Every reader fills this one model, and every rule reads it.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "reports/model/run.h"
+#include "reports/model/stack.h"
+#include "reports/trace/ops.h"
+
+namespace llmbench::reports {
+
+// The arguments on which the ranks of a collective must agree.
+struct Signature {
+  trace::Op op{};
+  uint8_t type = trace::absent;
+  uint8_t reduction = trace::absent;
+  int peer = -1;  // the root or peer, as a rank of the communicator
+  uint64_t count = 0;
+
+  auto operator<=>(const Signature&) const = default;
+};
+
+enum class Progress : uint8_t {
+  in_call,   // the host has not returned from it
+  returned,  // and nothing is known of the device
+  enqueued,
+  started,
+  finished,
+};
+
+struct Call {
+  Signature signature;
+  uint64_t seq = 0;      // as in trace::Record
+  uint64_t history = 0;  // likewise; zero if the source keeps none
+  uint64_t stream = 0;
+  int64_t called_ns = 0;  // on the rank's own clock
+  int communicator = -1;  // index into Evidence::communicators
+  int site = 0;           // index into Evidence::sites
+  int range = 0;          // index into Evidence::ranges
+  uint32_t group = 0;
+  uint32_t thread = 0;
+  Progress progress = Progress::returned;
+};
+
+struct Rank {
+  int number = 0;  // global
+  std::string host;
+  int pid = 0;
+  int parent_pid = 0;
+  uint64_t collectives = 0;  // over all its communicators, and all its life
+  std::vector<Call> calls;   // those still in the trace, oldest first
+  std::optional<ProcessExit> exit;
+};
+
+struct Member {
+  int rank = 0;  // global
+  uint64_t collectives = 0;
+  uint64_t history = 0;  // after the last of them
+};
+
+struct Communicator {
+  int size = 0;
+  std::map<int, Member> members;  // by rank in the communicator; only those that left evidence
+
+  // Whether its own ranks are the global ones, so that an unseen member can be named.
+  bool is_numbered_globally() const {
+    for (const auto& [local, member] : members) {
+      if (local != member.rank) return false;
+    }
+    return true;
+  }
+};
+
+struct Evidence {
+  std::map<int, Rank> ranks;  // by number
+  std::vector<Communicator> communicators;
+  std::vector<Stack> sites{Stack{}};               // equal stacks share an index; 0 is unknown
+  std::vector<std::string> ranges{std::string{}};  // likewise
+  uint64_t recorded_calls = 0;                     // also of processes that never became a rank
+  std::optional<Run> run;
+  std::vector<std::string> notes;  // what could not be read or seen
+  bool damaged = false;            // enough was lost that finding nothing proves nothing
+
+  bool ended_by(Ending ending) const { return run && run->capture && run->capture->ending == ending; }
+};
+
+}  // namespace llmbench::reports

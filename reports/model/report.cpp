@@ -1,0 +1,20 @@
+#include "reports/model/report.h"
+
+#include <array>
+
+namespace llmbench::reports {
+
+std::string_view name_of(Verdict verdict) {
+  constexpr std::array names{"pass", "regression", "", "fault", "inconclusive"};
+  return names.at(static_cast<size_t>(verdict));
+}
+
+std::string_view name_of(FindingKind kind) {
+  constexpr std::array names{"op_mismatch",    "size_mismatch",      "dtype_mismatch",
+                             "root_mismatch",  "reduce_op_mismatch", "missing_rank",
+                             "dead_rank",      "deadlock_cycle",     "kernel_stall",
+                             "collective_stall", "init_failure",     "host_stall"};
+  return names.at(static_cast<size_t>(kind));
+}
+
+}  // namespace llmbench::reports

@@ -1,0 +1,108 @@
+// The one result that every output format renders.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "reports/model/evidence.h"
+#include "reports/model/metrics.h"
+
+namespace llmbench::reports {
+
+// The values are the exit codes.
+enum class Verdict { pass = 0, regression = 1, fault = 3, inconclusive = 4 };
+
+enum class FindingKind {
+  op_mismatch,
+  size_mismatch,
+  dtype_mismatch,
+  root_mismatch,
+  reduce_op_mismatch,
+  missing_rank,
+  dead_rank,
+  deadlock_cycle,
+  kernel_stall,
+  collective_stall,
+  init_failure,
+  host_stall,
+};
+
+std::string_view name_of(Verdict verdict);
+std::string_view name_of(FindingKind kind);
+
+// Ranks that did the same thing at the point of a finding.
+struct Side {
+  std::vector<int> ranks;
+  std::optional<Signature> call;  // empty if they never made it
+  Stack stack;
+  std::string range;
+};
+
+// A collective shortly before that point, on which all agreed.
+struct AgreedCall {
+  uint64_t seq;
+  Signature call;
+};
+
+struct Cause {
+  std::string kind;
+  std::optional<int> pid;
+  std::optional<int> signal;
+};
+
+struct Finding {
+  FindingKind kind;
+  std::string summary;
+  std::vector<int> culprits;  // empty on a tie
+  std::vector<int> involved;
+  std::optional<int> communicator;
+  int communicator_size = 0;
+  std::optional<uint64_t> seq;
+  std::vector<AgreedCall> lead_up;
+  std::vector<Side> sides;
+  std::optional<Cause> cause;
+  std::vector<int64_t> requests_in_flight;
+  std::vector<std::string> evidence;
+  std::string advice;
+};
+
+struct RankSummary {
+  int rank;
+  std::string host;
+  int pid;
+  uint64_t collectives;
+};
+
+struct ErrorCount {
+  std::string message;
+  int64_t count;
+};
+
+struct StageResult {
+  StagePlan plan;
+  bool finished = false;
+  StageMetrics metrics;
+  std::vector<ErrorCount> errors;  // the commonest first
+};
+
+struct GateResult {
+  Gate gate;
+  int stage;
+  std::optional<double> value;  // empty if there were no samples to judge
+  bool passed;
+};
+
+struct Report {
+  Verdict verdict = Verdict::pass;
+  std::optional<Manifest> manifest;
+  std::vector<Finding> findings;  // the root cause first
+  std::vector<std::string> notes;
+  std::vector<RankSummary> ranks;
+  std::vector<StageResult> stages;
+  std::vector<GateResult> gates;
+};
+
+}  // namespace llmbench::reports

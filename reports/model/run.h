@@ -1,0 +1,84 @@
+// What a supervisor (`run` or `trace`) planned and saw. Times are CLOCK_MONOTONIC on its machine.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "reports/model/metrics.h"
+
+namespace llmbench::reports {
+
+struct StagePlan {
+  std::optional<int> concurrency;
+  std::optional<double> rate_per_s;
+};
+
+// Known before anything starts.
+struct Manifest {
+  std::string command;  // "run" or "trace"
+  std::string name;
+  std::string server;  // for people
+  std::string host;
+  std::string started_at;
+  bool traced = false;
+  double stall_s = 0;
+  std::vector<StagePlan> stages;
+  std::vector<Gate> gates;
+};
+
+enum class Outcome { completed, failed, hung, interrupted };
+
+struct RequestRecord {
+  int64_t id = 0;  // from 1, in order of sending
+  int stage = 0;
+  Outcome outcome = Outcome::completed;
+  int64_t scheduled_ns = 0;
+  int64_t sent_ns = 0;
+  int64_t ended_ns = 0;
+  std::vector<int64_t> token_ns;  // one per event, which may carry several tokens
+  int64_t prompt_tokens = 0;      // as the server counted, or zero
+  int64_t output_tokens = 0;
+  std::string error;
+};
+
+struct StageSpan {
+  int64_t started_ns = 0;
+  std::optional<int64_t> ended_ns;  // empty if it was cut short
+};
+
+// A process that ended by no doing of llmbench. Its status is unknown if another process reaped it.
+struct ProcessExit {
+  int pid = 0;
+  int64_t time_ns = 0;
+  std::optional<int> code;
+  std::optional<int> signal;
+};
+
+enum class Ending {
+  completed,    // every stage ran
+  stalled,      // the watchdog saw no progress
+  exited,       // the server, a rank or the traced command ended
+  interrupted,  // by the user
+};
+
+// The moment that the report is about. Calls made after it, as in shutting down, are not judged.
+struct Capture {
+  Ending ending = Ending::completed;
+  int64_t time_ns = 0;
+  std::map<std::string, std::vector<uint64_t>> calls;  // by trace file name, for each lane
+};
+
+struct Run {
+  Manifest manifest;
+  std::optional<int> root_pid;  // of the server or the traced command
+  std::vector<StageSpan> stages;
+  std::vector<RequestRecord> requests;
+  std::vector<ProcessExit> exits;
+  std::optional<Capture> capture;  // empty if the supervisor still runs, or was killed
+  bool damaged = false;            // some of its records could not be read
+};
+
+}  // namespace llmbench::reports

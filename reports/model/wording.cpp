@@ -1,0 +1,117 @@
+#include "reports/model/wording.h"
+
+#include <algorithm>
+#include <cctype>
+#include <cstring>
+#include <vector>
+
+#include <fmt/format.h>
+#include <utf8proc.h>
+
+namespace llmbench::reports {
+namespace {
+
+std::string_view after_last(std::string_view text, char separator) {
+  return text.substr(text.rfind(separator) + 1);
+}
+
+// "Comm::all_reduce<float>" and "ncclAllReduce" both give "allreduce".
+std::string bare_name(std::string_view function) {
+  std::string bare;
+  for (const char letter : after_last(function.substr(0, function.find('<')), ':')) {
+    if (letter != '_') bare += static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  }
+  return bare.starts_with("nccl") ? bare.substr(4) : bare;
+}
+
+}  // namespace
+
+std::string with_commas(uint64_t number) {
+  return fmt::format("{}", fmt::group_digits(number));
+}
+
+std::string counted(uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", with_commas(count), noun, count == 1 ? "" : "s");
+}
+
+std::string capitalized(std::string text) {
+  if (!text.empty()) text[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(text[0])));
+  return text;
+}
+
+std::string list_numbers(std::span<const int64_t> numbers) {
+  std::vector<std::string> parts;
+  for (size_t first = 0, last = 0; first < numbers.size(); first = ++last) {
+    while (last + 1 < numbers.size() && numbers[last + 1] == numbers[last] + 1) ++last;
+    if (last - first < 3) last = first;  // a short run reads better spelled out
+    parts.push_back(first == last ? fmt::format("{}", numbers[first])
+                                  : fmt::format("{}–{}", numbers[first], numbers[last]));
+  }
+  if (parts.size() < 2) return parts.empty() ? "" : parts[0];
+  return fmt::format("{} and {}", fmt::join(parts.begin(), parts.end() - 1, ", "), parts.back());
+}
+
+std::string name_ranks(std::span<const int> ranks) {
+  return (ranks.size() == 1 ? "rank " : "ranks ") +
+         list_numbers(std::vector<int64_t>(ranks.begin(), ranks.end()));
+}
+
+std::string describe_arguments(const Signature& call) {
+  if (!trace::moves_data(call.op)) return "";
+  std::string text = fmt::format("{} × {}", call.count, trace::type_name(call.type));
+  if (call.reduction != trace::absent) text += fmt::format(", {}", trace::reduction_name(call.reduction));
+  if (call.peer < 0) return text;
+  const char* role = "root";
+  if (trace::is_p2p(call.op)) role = call.op == trace::Op::send ? "to" : "from";
+  return fmt::format("{}, {} {}", text, role, call.peer);
+}
+
+std::string describe_call(const Signature& call) {
+  const std::string arguments = describe_arguments(call);
+  const std::string_view name = trace::op_name(call.op);
+  return arguments.empty() ? std::string(name) : fmt::format("{} ({})", name, arguments);
+}
+
+const Frame* call_site(const Stack& stack, trace::Op op) {
+  const std::string wrapped = bare_name(trace::op_name(op));
+  const auto has_line = [](const Frame& frame) { return frame.line > 0; };
+  auto site = std::ranges::find_if(stack, [&](const Frame& frame) {
+    return has_line(frame) && bare_name(frame.function) != wrapped;
+  });
+  if (site == stack.end()) site = std::ranges::find_if(stack, has_line);
+  if (site == stack.end()) site = stack.begin();
+  return site != stack.end() ? &*site : nullptr;
+}
+
+std::string describe_place(const Frame& frame) {
+  if (frame.line > 0) return fmt::format("{}:{}", after_last(frame.file, '/'), frame.line);
+  return fmt::format("{}+{:#x}", after_last(frame.module, '/'), frame.address);
+}
+
+std::string describe_frame(const Frame& frame) {
+  return frame.function.empty() ? describe_place(frame) : frame.function + ", " + describe_place(frame);
+}
+
+std::string describe_exit(const ProcessExit& exit) {
+  if (exit.code) return fmt::format("exited with status {}", *exit.code);
+  if (!exit.signal) return "ended";
+  const char* name = sigabbrev_np(*exit.signal);
+  return fmt::format("died of signal {}{}", *exit.signal,
+                     name != nullptr ? fmt::format(" (SIG{})", name) : "");
+}
+
+std::string printable(std::string_view text) {
+  std::string safe;
+  while (!text.empty()) {
+    utf8proc_int32_t code = 0;
+    const auto length = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
+                                         std::ssize(text), &code);
+    const bool plain = length > 0 && utf8proc_category(code) != UTF8PROC_CATEGORY_CC;
+    safe += plain ? std::string(text.substr(0, length))
+                  : fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
+    text.remove_prefix(plain ? length : 1);
+  }
+  return safe;
+}
+
+}  // namespace llmbench::reports

@@ -1,0 +1,42 @@
+// How numbers, ranks, calls and places are written, in every finding and format.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "reports/model/evidence.h"
+
+namespace llmbench::reports {
+
+// "18,342"
+std::string with_commas(uint64_t number);
+// "1 request", "12 requests"
+std::string counted(uint64_t count, std::string_view noun);
+std::string capitalized(std::string text);
+
+// "0, 1 and 3", "0–316 and 318–511". The numbers must be sorted.
+std::string list_numbers(std::span<const int64_t> numbers);
+// "rank 2", "ranks 0, 1 and 3"
+std::string name_ranks(std::span<const int> ranks);
+
+// "4096 × bf16, sum"
+std::string describe_arguments(const Signature& call);
+// "AllReduce (4096 × bf16, sum)"
+std::string describe_call(const Signature& call);
+
+// The frame to show for a call: the first that is not a mere wrapper of it. Null if none is known.
+const Frame* call_site(const Stack& stack, trace::Op op);
+// "model.py:88", or "libfoo.so+0x1a2b"
+std::string describe_place(const Frame& frame);
+// "forward, model.py:88"
+std::string describe_frame(const Frame& frame);
+
+// "died of signal 9 (SIGKILL)", "exited with status 1"
+std::string describe_exit(const ProcessExit& exit);
+
+// Valid UTF-8 on one line, with control characters escaped, so that it cannot drive a terminal.
+std::string printable(std::string_view text);
+
+}  // namespace llmbench::reports

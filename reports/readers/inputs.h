@@ -1,0 +1,16 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <vector>
+
+#include "reports/model/evidence.h"
+
+namespace llmbench::reports {
+
+// Each path is a run folder, a folder of traces or a trace. Both functions throw if one is missing
+// or is none of those.
+std::vector<std::filesystem::path> find_traces(std::span<const std::filesystem::path> paths);
+Evidence read_evidence(std::span<const std::filesystem::path> paths);
+
+}  // namespace llmbench::reports

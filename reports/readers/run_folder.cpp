@@ -1,0 +1,242 @@
+#include "reports/readers/run_folder.h"
+
+#include <algorithm>
+#include <array>
+#include <fstream>
+#include <functional>
+
+#include <fmt/core.h>
+
+#include "reports/model/json.h"
+#include "reports/model/wording.h"
+
+namespace llmbench::reports {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* format_name = "llmbench-run";
+constexpr int format_version = 1;
+
+// In the order of their enums.
+constexpr std::array outcome_names{"completed", "failed", "hung", "interrupted"};
+constexpr std::array ending_names{"completed", "stalled", "exited", "interrupted"};
+
+template <typename Enum>
+Enum from_name(const auto& names, const std::string& name) {
+  const auto* found = std::ranges::find(names, name);
+  if (found == names.end()) throw std::runtime_error("unknown value " + name);
+  return static_cast<Enum>(found - names.begin());
+}
+
+template <typename T>
+void put_optional(Json& object, const char* key, const std::optional<T>& value) {
+  if (value) object[key] = *value;
+}
+
+template <typename T>
+void get_optional(const Json& object, const char* key, std::optional<T>& value) {
+  if (object.contains(key)) value = object.at(key).get<T>();
+}
+
+// Bounded, so that sums and differences of them cannot overflow.
+int64_t get_amount(const Json& value) {
+  const auto amount = value.get<int64_t>();
+  if (amount < 0 || amount > int64_t{1} << 60) throw std::runtime_error("out of range");
+  return amount;
+}
+
+Json manifest_to_json(const Manifest& manifest) {
+  Json stages = Json::array();
+  for (const StagePlan& stage : manifest.stages) {
+    Json& entry = stages.emplace_back(Json::object());
+    put_optional(entry, "concurrency", stage.concurrency);
+    put_optional(entry, "rate", stage.rate_per_s);
+  }
+  Json gates = Json::array();
+  for (const Gate& gate : manifest.gates) {
+    gates.push_back(
+        {{"metric", gate.metric}, {"comparison", symbol(gate.comparison)}, {"limit", gate.limit}});
+  }
+  return {{"format", format_name},       {"version", format_version},
+          {"command", manifest.command}, {"name", manifest.name},
+          {"server", manifest.server},   {"host", manifest.host},
+          {"started_at", manifest.started_at}, {"traced", manifest.traced},
+          {"stall_s", manifest.stall_s}, {"stages", stages},
+          {"gates", gates}};
+}
+
+Manifest manifest_from_json(const Json& json) {
+  if (json.at("format") != format_name) throw std::runtime_error("not an llmbench run");
+  if (const int version = json.at("version"); version != format_version) {
+    throw std::runtime_error(fmt::format(
+        "the run has format version {}, and this llmbench reads version {}", version, format_version));
+  }
+  Manifest manifest{json.at("command"),    json.at("name"),   json.at("server"), json.at("host"),
+                    json.at("started_at"), json.at("traced"), json.at("stall_s")};
+  for (const Json& stage : json.at("stages")) {
+    StagePlan& plan = manifest.stages.emplace_back();
+    get_optional(stage, "concurrency", plan.concurrency);
+    get_optional(stage, "rate", plan.rate_per_s);
+  }
+  for (const Json& gate : json.at("gates")) {
+    const auto comparison = comparison_from_symbol(gate.at("comparison").get<std::string>());
+    if (!comparison) throw std::runtime_error("a gate has an unknown comparison");
+    manifest.gates.push_back({gate.at("metric"), *comparison, gate.at("limit")});
+  }
+  return manifest;
+}
+
+void read_exit(const Json& event, Run& run) {
+  ProcessExit exit{event.at("pid"), get_amount(event.at("time_ns"))};
+  get_optional(event, "code", exit.code);
+  get_optional(event, "signal", exit.signal);
+  const auto known = std::ranges::find(run.exits, exit.pid, &ProcessExit::pid);
+  if (known == run.exits.end()) return run.exits.push_back(exit);
+  if (exit.code || exit.signal) *known = {exit.pid, known->time_ns, exit.code, exit.signal};
+}
+
+// Events of other kinds are from a later version, and are passed over.
+void read_event(const Json& event, Run& run) {
+  const std::string kind = event.at("event");
+  if (kind == "launched") {
+    run.root_pid = event.at("pid").get<int>();
+  } else if (kind == "stage_started" && run.stages.size() < run.manifest.stages.size()) {
+    run.stages.push_back({get_amount(event.at("time_ns"))});
+  } else if (kind == "stage_ended" && !run.stages.empty()) {
+    run.stages.back().ended_ns = get_amount(event.at("time_ns"));
+  } else if (kind == "exit") {
+    read_exit(event, run);
+  } else if (kind == "capture") {
+    run.capture = {from_name<Ending>(ending_names, event.at("ending")), get_amount(event.at("time_ns")),
+                   event.at("calls").get<decltype(Capture::calls)>()};
+  } else if (kind == "resumed") {
+    run.capture.reset();
+  }
+}
+
+void read_request(const Json& line, Run& run) {
+  RequestRecord request{.id = get_amount(line.at("id")),
+                        .stage = line.at("stage"),
+                        .outcome = from_name<Outcome>(outcome_names, line.at("outcome")),
+                        .scheduled_ns = get_amount(line.at("scheduled_ns")),
+                        .sent_ns = get_amount(line.at("sent_ns")),
+                        .ended_ns = get_amount(line.at("ended_ns")),
+                        .prompt_tokens = line.at("prompt_tokens").get<uint32_t>(),
+                        .output_tokens = line.at("output_tokens").get<uint32_t>(),
+                        .error = line.value("error", "")};
+  for (const Json& delay : line.at("token_delays_ns")) {
+    request.token_ns.push_back(request.sent_ns + get_amount(delay));
+  }
+  if (request.stage < 0 || request.stage >= std::ssize(run.stages)) {
+    throw std::runtime_error("no such stage");
+  }
+  run.requests.push_back(std::move(request));
+}
+
+void read_lines(const fs::path& file, void (*read)(const Json&, Run&), Run& run,
+                std::vector<std::string>& notes) {
+  std::ifstream stream(file);
+  if (!stream) {
+    run.damaged = true;
+    return notes.push_back(fmt::format("{} cannot be read.", file.filename().string()));
+  }
+  uint64_t damaged = 0;
+  uint64_t first_damaged = 0;
+  uint64_t number = 0;
+  for (std::string line; std::getline(stream, line);) {
+    ++number;
+    try {
+      if (line.find_first_not_of(" \t\r") != std::string::npos) read(parse_json(line), run);
+    } catch (const std::exception&) {
+      if (damaged++ == 0) first_damaged = number;
+    }
+  }
+  if (damaged == 0) return;
+  run.damaged = true;
+  notes.push_back(fmt::format("{}: skipped {}, the first at line {}.", file.filename().string(),
+                              counted(damaged, "damaged line"), first_damaged));
+}
+
+}  // namespace
+
+RunWriter::RunWriter(const fs::path& folder, const Manifest& manifest)
+    : events_(folder / run_folder::events), requests_(folder / run_folder::requests) {
+  replace_file(folder / run_folder::manifest, to_text(manifest_to_json(manifest), 2));
+}
+
+void RunWriter::launched(int root_pid) {
+  events_.append(to_text({{"event", "launched"}, {"pid", root_pid}}));
+}
+
+void RunWriter::stage_started(int64_t time_ns) {
+  events_.append(to_text({{"event", "stage_started"}, {"time_ns", time_ns}}));
+}
+
+void RunWriter::stage_ended(int64_t time_ns) {
+  events_.append(to_text({{"event", "stage_ended"}, {"time_ns", time_ns}}));
+}
+
+void RunWriter::request_ended(const RequestRecord& request) {
+  std::vector<int64_t> delays = request.token_ns;
+  for (int64_t& time : delays) time -= request.sent_ns;
+  Json line{{"id", request.id},
+            {"stage", request.stage},
+            {"outcome", outcome_names.at(static_cast<size_t>(request.outcome))},
+            {"scheduled_ns", request.scheduled_ns},
+            {"sent_ns", request.sent_ns},
+            {"ended_ns", request.ended_ns},
+            {"prompt_tokens", request.prompt_tokens},
+            {"output_tokens", request.output_tokens},
+            {"token_delays_ns", delays}};
+  if (!request.error.empty()) line["error"] = request.error;
+  requests_.append(to_text(line));
+}
+
+void RunWriter::process_exited(const ProcessExit& exit) {
+  Json event{{"event", "exit"}, {"pid", exit.pid}, {"time_ns", exit.time_ns}};
+  put_optional(event, "code", exit.code);
+  put_optional(event, "signal", exit.signal);
+  events_.append(to_text(event));
+}
+
+void RunWriter::captured(const Capture& capture) {
+  events_.append(to_text({{"event", "capture"},
+                          {"ending", ending_names.at(static_cast<size_t>(capture.ending))},
+                          {"time_ns", capture.time_ns},
+                          {"calls", capture.calls}}));
+}
+
+void RunWriter::resumed() {
+  events_.append(to_text({{"event", "resumed"}}));
+}
+
+Run read_run(const fs::path& folder, std::vector<std::string>& notes) {
+  Run run;
+  const fs::path manifest = folder / run_folder::manifest;
+  try {
+    run.manifest = manifest_from_json(parse_json(std::ifstream(manifest)));
+  } catch (const std::exception& error) {
+    throw std::runtime_error(fmt::format("{}: {}", manifest.string(), error.what()));
+  }
+  read_lines(folder / run_folder::events, read_event, run, notes);
+  read_lines(folder / run_folder::requests, read_request, run, notes);
+  std::ranges::sort(run.requests, {}, &RequestRecord::id);
+  return run;
+}
+
+std::vector<std::string> read_tail(const fs::path& file, size_t lines) {
+  constexpr std::streamoff window = 8 << 10;
+  std::ifstream stream(file, std::ios::binary | std::ios::ate);
+  stream.seekg(std::max<std::streamoff>(0, stream.tellg() - window));
+  std::vector<std::string> tail;
+  for (std::string line; std::getline(stream, line);) {
+    if (line.ends_with('\r')) line.pop_back();
+    line.erase(0, line.rfind('\r') + 1);  // what a progress bar left on the screen
+    if (!line.empty()) tail.push_back(std::move(line));
+  }
+  if (tail.size() > lines) tail.erase(tail.begin(), tail.end() - static_cast<ptrdiff_t>(lines));
+  return tail;
+}
+
+}  // namespace llmbench::reports

@@ -1,0 +1,52 @@
+// The run folder, written as things happen so that it is worth reading however the run ended.
+//
+//   run.json        the Manifest          traces/         one trace per process, and symbols.json
+//   events.jsonl    stages, exits, capture  server.log      the server's output
+//   requests.jsonl  a line per request    report.json     derived from the rest
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "reports/model/files.h"
+#include "reports/model/run.h"
+
+namespace llmbench::reports {
+
+namespace run_folder {
+constexpr const char* manifest = "run.json";
+constexpr const char* events = "events.jsonl";
+constexpr const char* requests = "requests.jsonl";
+constexpr const char* scenario = "scenario.yaml";
+constexpr const char* server_log = "server.log";
+constexpr const char* traces = "traces";
+constexpr const char* report = "report.json";
+}  // namespace run_folder
+
+class RunWriter {
+ public:
+  RunWriter(const std::filesystem::path& folder, const Manifest& manifest);
+
+  void launched(int root_pid);
+  void stage_started(int64_t time_ns);
+  void stage_ended(int64_t time_ns);
+  void request_ended(const RequestRecord& request);
+  // A later record for the same pid adds a status that the first lacked.
+  void process_exited(const ProcessExit& exit);
+  // The last capture counts, unless the job has resumed since.
+  void captured(const Capture& capture);
+  void resumed();
+
+ private:
+  AppendOnlyFile events_;
+  AppendOnlyFile requests_;
+};
+
+// Throws if the manifest is unreadable or too new. A damaged line costs only itself, and a note.
+Run read_run(const std::filesystem::path& folder, std::vector<std::string>& notes);
+
+// The last lines of a log, from at most its last 8 KiB.
+std::vector<std::string> read_tail(const std::filesystem::path& file, size_t lines);
+
+}  // namespace llmbench::reports

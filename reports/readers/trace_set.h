@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "reports/trace/reader.h"
+
+namespace llmbench::reports {
+
+// The traces of one job, with the global numbers of their ranks and communicators. The numbers do
+// not depend on the order or the names of the files.
+class TraceSet {
+ public:
+  struct Lane {
+    const trace::Reader* trace;
+    uint32_t index;
+    std::optional<int> rank;  // empty if it never joined a communicator
+  };
+
+  // A file that cannot be read is skipped, with a note.
+  TraceSet(std::span<const std::filesystem::path> files, std::vector<std::string>& notes);
+  TraceSet(const TraceSet&) = delete;
+  TraceSet& operator=(const TraceSet&) = delete;
+
+  // In order of rank.
+  const std::vector<Lane>& lanes() const { return lanes_; }
+  // -1 if the communicator cannot be matched with its other ranks.
+  int communicator_number(const trace::Reader& trace, trace::DefinitionId id) const;
+  size_t communicator_count() const { return communicator_numbers_.size(); }
+
+ private:
+  void number_ranks(std::vector<std::string>& notes);
+  void number_communicators();
+
+  std::vector<trace::Reader> traces_;
+  std::vector<Lane> lanes_;
+  std::map<uint64_t, int> communicator_numbers_;  // by identity
+};
+
+}  // namespace llmbench::reports

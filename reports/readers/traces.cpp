@@ -1,0 +1,161 @@
+#include "reports/readers/traces.h"
+
+#include <algorithm>
+#include <set>
+
+#include <fmt/core.h>
+
+#include "reports/model/wording.h"
+#include "reports/readers/trace_set.h"
+#include "reports/trace/symbols.h"
+
+namespace llmbench::reports {
+namespace {
+
+using trace::DefinitionId;
+using trace::Record;
+
+template <typename T>
+int intern(std::map<T, int>& indexes, std::vector<T>& values, T value) {
+  const auto [entry, is_new] = indexes.try_emplace(value, values.size());
+  if (is_new) values.push_back(std::move(value));
+  return entry->second;
+}
+
+class TraceImport {
+ public:
+  TraceImport(const TraceSet& traces, Evidence& evidence) : traces_(traces), evidence_(evidence) {
+    if (evidence.run && evidence.run->capture) capture_ = &*evidence.run->capture;
+    evidence.communicators.resize(traces.communicator_count());
+  }
+
+  void add(const TraceSet::Lane& lane) {
+    const trace::Header& header = lane.trace->header();
+    evidence_.recorded_calls += header.lanes.at(lane.index).calls;
+    if (!lane.rank) return;
+    Rank& rank = evidence_.ranks[*lane.rank];
+    rank = {*lane.rank, lane.trace->host(), header.pid, header.parent_pid};
+    add_memberships(lane, rank);
+    add_calls(lane, rank);
+    if (evidence_.run && evidence_.run->manifest.host == rank.host) {
+      const auto exit = std::ranges::find(evidence_.run->exits, rank.pid, &ProcessExit::pid);
+      if (exit != evidence_.run->exits.end()) rank.exit = *exit;
+    }
+
+    if ((header.flags & trace::flag::device_events) == 0 && rank.collectives > 0) {
+      note(rank, "NCCL did not load the tracer as its profiler plugin, so it is not known which calls "
+                 "finished. That needs NCCL 2.28 or later, and no other NCCL_PROFILER_PLUGIN.");
+    }
+    if ((header.flags & trace::flag::tables_full) != 0) {
+      note(rank, "the trace's tables filled up, so later call sites and communicators are missing.");
+    }
+    if ((header.flags & trace::flag::disk_full) != 0) {
+      note(rank, "the trace could not grow, so later calls are missing.");
+    }
+  }
+
+  void write_notes() const {
+    for (const auto& [problem, ranks] : problems_) {
+      const std::vector<int> sorted(ranks.begin(), ranks.end());
+      evidence_.notes.push_back(fmt::format("{}: {}", capitalized(name_ranks(sorted)), problem));
+    }
+  }
+
+ private:
+  void note(const Rank& rank, const std::string& problem) { problems_[problem].insert(rank.number); }
+
+  void add_memberships(const TraceSet::Lane& lane, Rank& rank) {
+    for (const auto& [id, definition] : lane.trace->communicators()) {
+      if (definition.lane != lane.index) continue;
+      rank.collectives += definition.collectives;
+      if (const int number = traces_.communicator_number(*lane.trace, id); number >= 0) {
+        Communicator& communicator = evidence_.communicators[number];
+        communicator.size = std::max(communicator.size, definition.size);
+        communicator.members[definition.rank] = {rank.number, definition.collectives,
+                                                 definition.history};
+      } else if (definition.collectives > 0) {
+        note(rank, "a communicator's creation was not seen, so its calls were not compared.");
+      }
+    }
+  }
+
+  uint64_t calls_at_capture(const TraceSet::Lane& lane) const {
+    if (capture_ == nullptr) return UINT64_MAX;
+    const auto counts = capture_->calls.find(lane.trace->path().filename());
+    const bool listed = counts != capture_->calls.end() && lane.index < counts->second.size();
+    return listed ? counts->second[lane.index] : UINT64_MAX;
+  }
+
+  void add_calls(const TraceSet::Lane& lane, Rank& rank) {
+    const trace::Reader& trace = *lane.trace;
+    const uint64_t cut = calls_at_capture(lane);
+    sites_of_trace_.clear();
+    ranges_of_trace_.clear();
+    const uint64_t unreadable = trace.for_each_record(lane.index, [&](const Record& record) {
+      const int communicator = traces_.communicator_number(trace, record.communicator);
+      if (record.stamp <= cut) {
+        rank.calls.push_back(make_call(trace, record, communicator));
+      } else if (communicator >= 0 && trace::is_collective(record.op) && record.seq > 0) {
+        const int local = trace.communicators().at(record.communicator).rank;
+        auto& members = evidence_.communicators[communicator].members;
+        if (const auto member = members.find(local); member != members.end()) {
+          member->second = {rank.number, std::min(member->second.collectives, record.seq - 1)};
+        }
+      }
+    });
+    if (unreadable > 1) {
+      note(rank, "the trace is damaged or cut short, and some calls could not be read.");
+      evidence_.damaged = true;
+    }
+  }
+
+  Progress progress_of(const trace::Reader& trace, const Record& record) const {
+    const auto happened = [&](uint64_t ticks) {
+      return ticks != 0 && (capture_ == nullptr || trace.monotonic_ns(ticks) <= capture_->time_ns);
+    };
+    if (happened(record.finished)) return Progress::finished;
+    if (happened(record.started)) return Progress::started;
+    if (record.channels > 0) return Progress::enqueued;
+    return record.result == trace::absent ? Progress::in_call : Progress::returned;
+  }
+
+  Call make_call(const trace::Reader& trace, const Record& record, int communicator) {
+    const auto [site, new_site] = sites_of_trace_.try_emplace(record.site);
+    if (new_site) site->second = intern(sites_, evidence_.sites, symbols_.stack(trace, record.site));
+    const auto [range, new_range] = ranges_of_trace_.try_emplace(record.range);
+    if (new_range) range->second = intern(ranges_, evidence_.ranges, trace.name(record.range));
+    return {.signature = {trace::canonical(record.op), record.type, record.reduction, record.peer,
+                          record.count},
+            .seq = record.seq,
+            .history = record.history,
+            .stream = record.stream,
+            .called_ns = trace.monotonic_ns(record.called),
+            .communicator = communicator,
+            .site = site->second,
+            .range = range->second,
+            .group = record.group,
+            .thread = record.thread,
+            .progress = progress_of(trace, record)};
+  }
+
+  const TraceSet& traces_;
+  Evidence& evidence_;
+  const Capture* capture_ = nullptr;
+  trace::Symbols symbols_;
+  std::map<Stack, int> sites_{{{}, 0}};
+  std::map<std::string, int> ranges_{{"", 0}};
+  std::map<DefinitionId, int> sites_of_trace_;
+  std::map<DefinitionId, int> ranges_of_trace_;
+  std::map<std::string, std::set<int>> problems_;
+};
+
+}  // namespace
+
+void read_traces(std::span<const std::filesystem::path> files, Evidence& evidence) {
+  const TraceSet traces(files, evidence.notes);
+  TraceImport import(traces, evidence);
+  for (const TraceSet::Lane& lane : traces.lanes()) import.add(lane);
+  import.write_notes();
+}
+
+}  // namespace llmbench::reports

@@ -1,0 +1,103 @@
+#include "reports/render/dump.h"
+
+#include <fmt/core.h>
+
+#include "reports/render/json_parts.h"
+#include "reports/trace/symbols.h"
+
+namespace llmbench::reports {
+namespace {
+
+using trace::Record;
+
+class LaneDump {
+ public:
+  LaneDump(const TraceSet& traces, const TraceSet::Lane& lane, trace::Symbols& symbols)
+      : traces_(traces), lane_(lane), trace_(*lane.trace), symbols_(symbols) {}
+
+  std::string heading() const {
+    return fmt::format("# {}, pid {} on {}: {}\n", lane_.rank ? fmt::format("rank {}", *lane_.rank) : "no rank",
+                       trace_.header().pid, printable(trace_.host()),
+                       counted(trace_.header().lanes.at(lane_.index).calls, "call"));
+  }
+
+  std::string text(const Record& record) {
+    const auto seconds = [&](uint64_t from, uint64_t to) {
+      return static_cast<double>(trace_.monotonic_ns(to) - trace_.monotonic_ns(from)) / 1e9;
+    };
+    std::string line = fmt::format("{:12.6f}  ", seconds(trace_.header().clock.first.ticks, record.called));
+    if (const int number = communicator_of(record); number >= 0) line += fmt::format("comm {}  ", number);
+    if (record.seq > 0) line += fmt::format("#{}  ", record.seq);
+    line += describe_call(signature_of(record));
+    if (record.group != 0) line += fmt::format("  group {}", record.group);
+    if (record.range != 0) line += fmt::format("  [{}]", printable(trace_.name(record.range)));
+    if (record.result == trace::absent) {
+      line += "  not returned";
+    } else if (record.result != trace::result_success) {
+      line += fmt::format("  {}", trace::result_name(record.result));
+    }
+    if (record.finished != 0) {
+      line += fmt::format("  {:.1f} µs", seconds(record.started, record.finished) * 1e6);
+    } else if (record.channels > 0) {
+      line += record.started != 0 ? "  not finished" : "  not started";
+    }
+    if (const Frame* site = call_site(stack_of(record), record.op)) {
+      line += "  in " + printable(describe_frame(*site));
+    }
+    return line + '\n';
+  }
+
+  std::string json(const Record& record) {
+    Json json{{"host", trace_.host()}, {"pid", trace_.header().pid}, {"thread", record.thread}};
+    if (lane_.rank) json["rank"] = *lane_.rank;
+    json["index"] = record.stamp - 1;
+    if (const int number = communicator_of(record); number >= 0) json["communicator"] = std::to_string(number);
+    if (record.seq > 0) json["seq"] = record.seq;
+    json.update(signature_to_json(signature_of(record)));
+    if (trace::moves_data(record.op)) json["stream"] = fmt::format("{:#x}", record.stream);
+    if (record.group != 0) json["group"] = record.group;
+    if (record.range != 0) json["range"] = trace_.name(record.range);
+    if (record.result != trace::absent) json["result"] = record.result;
+    json["called_ns"] = trace_.wall_ns(record.called);
+    if (record.started != 0) json["started_ns"] = trace_.wall_ns(record.started);
+    if (record.finished != 0) json["finished_ns"] = trace_.wall_ns(record.finished);
+    json.update(stack_to_json(stack_of(record), record.op));
+    return to_text(json);
+  }
+
+ private:
+  static Signature signature_of(const Record& record) {
+    return {record.op, record.type, record.reduction, record.peer, record.count};
+  }
+
+  int communicator_of(const Record& record) const {
+    return traces_.communicator_number(trace_, record.communicator);
+  }
+
+  const Stack& stack_of(const Record& record) {
+    const auto [entry, is_new] = stacks_.try_emplace(record.site);
+    if (is_new) entry->second = symbols_.stack(trace_, record.site);
+    return entry->second;
+  }
+
+  const TraceSet& traces_;
+  const TraceSet::Lane& lane_;
+  const trace::Reader& trace_;
+  trace::Symbols& symbols_;
+  std::map<trace::DefinitionId, Stack> stacks_;
+};
+
+}  // namespace
+
+void dump_records(const TraceSet& traces, DumpFormat format, std::ostream& out) {
+  trace::Symbols symbols;
+  for (const TraceSet::Lane& lane : traces.lanes()) {
+    LaneDump dump(traces, lane, symbols);
+    if (format == DumpFormat::text) out << dump.heading();
+    lane.trace->for_each_record(lane.index, [&](const Record& record) {
+      out << (format == DumpFormat::text ? dump.text(record) : dump.json(record));
+    });
+  }
+}
+
+}  // namespace llmbench::reports
