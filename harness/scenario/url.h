@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace llmbench::harness {
+
+struct Url {
+  std::string host;       // as a resolver takes it: an IPv6 literal has no brackets
+  std::string port;       // "80" when the URL has none
+  std::string base_path;  // what comes before /v1: empty, or a path such as "/llm"
+};
+
+// Reads an http URL, dropping a trailing slash and a trailing /v1. Throws std::invalid_argument
+// with a message that does not repeat the URL, which may hold a secret.
+Url parse_url(std::string_view text);
+
+}  // namespace llmbench::harness
