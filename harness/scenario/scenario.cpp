@@ -1,0 +1,154 @@
+#include "harness/scenario/scenario.h"
+
+#include <cerrno>
+#include <cstdio>
+#include <limits>
+#include <memory>
+#include <stdexcept>
+#include <system_error>
+
+#include <fmt/core.h>
+
+#include "harness/scenario/gates.h"
+#include "harness/scenario/overrides.h"
+#include "harness/scenario/params.h"
+#include "harness/scenario/section.h"
+#include "harness/scenario/server.h"
+#include "harness/scenario/stages.h"
+#include "harness/scenario/yaml/encoding.h"
+#include "harness/scenario/yaml/reader.h"
+#include "harness/scenario/yaml/scalars.h"
+#include "harness/scenario/yaml/writer.h"
+
+namespace llmbench::harness {
+namespace {
+
+constexpr int max_tokens = 10'000'000;
+
+Api read_api(const Section& section) {
+  Api api;
+  if (const auto kind = section.find("kind")) {
+    const bool chat = kind->choice({"openai-chat", "openai-completions"}) == "openai-chat";
+    api.kind = chat ? ApiKind::openai_chat : ApiKind::openai_completions;
+  }
+  if (const auto model = section.find("model")) api.model = model->text();
+  return api;
+}
+
+LengthRange read_length(const Setting& setting) {
+  if (setting.node.is_list()) setting.fail_expecting("a number, or {min: 16, max: 256}");
+  if (setting.node.is_scalar()) {
+    const int length = setting.positive_int(max_tokens);
+    return {length, length};
+  }
+  const Section section(setting);
+  const LengthRange range{section.require("min").positive_int(max_tokens),
+                          section.require("max").positive_int(max_tokens)};
+  if (range.min > range.max) {
+    section.fail({"min", "max"}, fmt::format("min ({}) exceeds max ({})", range.min, range.max));
+  }
+  return range;
+}
+
+Workload read_workload(const Section& section) {
+  Workload workload;
+  if (const auto length = section.find("prompt_tokens"))
+    workload.prompt_tokens = read_length(*length);
+  if (const auto length = section.find("output_tokens"))
+    workload.output_tokens = read_length(*length);
+  if (const auto params = section.find("params"))
+    workload.params_json = read_params_as_json(*params);
+  if (const auto seed = section.find("seed")) {
+    workload.seed = seed->whole_number(0, std::numeric_limits<uint64_t>::max());
+  }
+  return workload;
+}
+
+Tracing read_tracing(const Setting& setting) {
+  if (setting.node.is_map()) {
+    const auto keep = Section(setting).find("keep");
+    return keep && keep->choice({"all", "recent"}) == "all" ? Tracing::keep_all : Tracing::ring;
+  }
+  const auto enabled = to_switch(setting.node.text);
+  if (!enabled) setting.fail_expecting("true, false, {keep: all} or {keep: recent}");
+  return *enabled ? Tracing::ring : Tracing::off;
+}
+
+Scenario read_scenario(const Section& top) {
+  Scenario scenario;
+  scenario.name = top.require("name").text();
+  scenario.server = read_server(top.require("server"));
+  if (const auto api = top.find("api")) scenario.api = read_api(Section(*api));
+  if (const auto workload = top.find("workload"))
+    scenario.workload = read_workload(Section(*workload));
+  scenario.stages = read_stages(top.require("stages"));
+  if (const auto watchdog = top.find("watchdog")) {
+    if (const auto stall = Section(*watchdog).find("stall")) scenario.stall = stall->duration();
+  }
+  if (const auto gates = top.find("gates")) {
+    for (const Setting& gate : gates->one_or_more()) scenario.gates.push_back(read_gate(gate));
+  }
+  if (const auto trace = top.find("trace")) scenario.tracing = read_tracing(*trace);
+  return scenario;
+}
+
+// The name goes into the document, so that a copy saved under another file name keeps it.
+void add_default_name(yaml::TreeNode& root, const std::filesystem::path& file) {
+  if (const yaml::TreeNode* name = root.find("name"); name != nullptr && !name->is_null()) return;
+  std::string stem = file.stem().string();
+  if (yaml::trim(stem).empty() || !yaml::is_utf8(stem)) stem = "scenario";
+  std::erase_if(root.entries, [](const yaml::Entry& entry) { return entry.key.text == "name"; });
+  root.entries.insert(
+      root.entries.begin(),
+      {{"name", root.origin}, {yaml::TreeNode::Kind::scalar, root.origin, stem, true}});
+}
+
+void check_size(std::string_view document, const std::filesystem::path& file,
+                std::string_view subject) {
+  if (document.size() <= yaml::max_document_bytes) return;
+  throw std::runtime_error(fmt::format("{}:1:1: {} is larger than the limit of {} KiB",
+                                       file.string(), subject, yaml::max_document_bytes / 1024));
+}
+
+// Stops just past the limit, so that a file with no end is refused like any other large one.
+std::string read_up_to_limit(const std::filesystem::path& file) {
+  const auto close = [](std::FILE* stream) { std::fclose(stream); };
+  const std::unique_ptr<std::FILE, decltype(close)> stream(std::fopen(file.c_str(), "rbe"));
+  std::string bytes(yaml::max_document_bytes + 1, '\0');
+  if (stream) bytes.resize(std::fread(bytes.data(), 1, bytes.size(), stream.get()));
+  if (!stream || std::ferror(stream.get()) != 0) {
+    const std::string reason = std::generic_category().message(errno);
+    throw std::runtime_error(
+        fmt::format("{}: cannot read the scenario: {}", file.string(), reason));
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Scenario load_scenario(const std::filesystem::path& file,
+                       const std::vector<std::string>& overrides) {
+  return parse_scenario(read_up_to_limit(file), file, overrides);
+}
+
+Scenario parse_scenario(std::string_view bytes, const std::filesystem::path& file,
+                        const std::vector<std::string>& overrides) {
+  check_size(bytes, file, "the file");
+  yaml::TreeNode root = yaml::read_document(yaml::decode_source(bytes, file.string()));
+  if (root.is_null() && overrides.empty()) {
+    root.origin.fail("the scenario is empty; it needs server and stages");
+  }
+  if (root.is_null()) root.kind = yaml::TreeNode::Kind::map;
+  if (!root.is_map()) Setting{root}.fail_expecting("a scenario: a map with server and stages");
+
+  apply_overrides(overrides, root);
+  add_default_name(root, file);
+  Scenario scenario = read_scenario(Section({root}));
+
+  mask_environment(*root.find("server"));
+  scenario.resolved_yaml = yaml::write_document(root);
+  check_size(scenario.resolved_yaml, file, "with its aliases and overrides, the scenario");
+  return scenario;
+}
+
+}  // namespace llmbench::harness

@@ -1,0 +1,107 @@
+#include "harness/scenario/section.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include <fmt/core.h>
+
+#include "harness/scenario/spelling.h"
+#include "harness/scenario/yaml/scalars.h"
+
+namespace llmbench::harness {
+namespace {
+
+struct Layout {
+  std::string_view path;  // without list indexes
+  std::vector<std::string_view> keys;
+
+  bool has(std::string_view key) const { return std::ranges::find(keys, key) != keys.end(); }
+};
+
+const std::vector<Layout>& layouts() {
+  static const std::vector<Layout> all{
+      {"", {"name", "server", "api", "workload", "stages", "watchdog", "gates", "trace"}},
+      {"server", {"engine", "command", "url", "env", "startup_timeout"}},
+      {"server.engine",
+       {"model", "tp", "device", "fault", "max_num_seqs", "max_num_batched_tokens",
+        "max_num_queued_reqs", "max_model_len", "kv_blocks"}},
+      {"api", {"kind", "model"}},
+      {"workload", {"prompt_tokens", "output_tokens", "params", "seed"}},
+      {"workload.prompt_tokens", {"min", "max"}},
+      {"workload.output_tokens", {"min", "max"}},
+      {"stages", {"concurrency", "rate", "arrival", "requests", "duration"}},
+      {"watchdog", {"stall"}},
+      {"trace", {"keep"}},
+      // Any key may stand under params. These are here for the hint when they stand elsewhere.
+      {"workload.params", {"temperature", "top_p", "top_k", "repetition_penalty", "max_tokens"}},
+  };
+  return all;
+}
+
+std::string advise(std::string_view key, const Layout& here) {
+  std::vector<std::string_view> homes;
+  for (const Layout& layout : layouts()) {
+    if (layout.has(key)) homes.push_back(layout.path);
+  }
+  if (!homes.empty()) {
+    return homes.front().empty() ? "it belongs at the top level"
+                                 : "it belongs under " + list_alternatives(homes);
+  }
+  if (const auto closest = closest_spelling(key, here.keys)) {
+    return fmt::format("did you mean \"{}\"?", *closest);
+  }
+  return "expected " + list_alternatives(here.keys);
+}
+
+}  // namespace
+
+Section::Section(Setting setting) : setting_(std::move(setting)) {
+  const auto& [node, path] = setting_;
+  const auto unindexed = std::string_view(path).substr(0, path.find('['));
+  const Layout& layout = *std::ranges::find(layouts(), unindexed, &Layout::path);
+  if (!node.is_map() && !node.is_null()) {
+    setting_.fail_expecting("a map with keys such as " + list_alternatives(layout.keys));
+  }
+
+  const auto check = [&](const yaml::Key& key) {
+    if (layout.has(key.text)) return;
+    key.origin.fail(fmt::format("unknown key {}{}; {}", yaml::excerpt(key.text),
+                                setting_.path.empty() ? "" : " in " + setting_.path,
+                                advise(key.text, layout)));
+  };
+  for (const yaml::Entry& entry : node.entries) check(entry.key);
+  for (const yaml::Key& key : node.removed) check(key);
+}
+
+std::optional<Setting> Section::find(std::string_view key) const {
+  auto found = find_even_if_null(key);
+  if (found && found->node.is_null()) return std::nullopt;
+  return found;
+}
+
+std::optional<Setting> Section::find_even_if_null(std::string_view key) const {
+  const yaml::TreeNode* value = setting_.node.find(key);
+  if (value == nullptr) return std::nullopt;
+  return Setting{*value,
+                 fmt::format("{}{}{}", setting_.path, setting_.path.empty() ? "" : ".", key)};
+}
+
+Setting Section::require(std::string_view key) const {
+  if (auto found = find(key)) return *found;
+  fail({key}, fmt::format("\"{}\" is required", key));
+}
+
+void Section::fail(std::initializer_list<std::string_view> keys, std::string_view cause) const {
+  yaml::TreeNode culprit{.origin = setting_.node.origin};
+  const auto consider = [&](const yaml::Key& key) {
+    if (std::ranges::count(keys, key.text) > 0 && key.origin.is_after(culprit.origin)) {
+      culprit.origin = key.origin;
+    }
+  };
+  for (const yaml::Entry& entry : setting_.node.entries) consider(entry.key);
+  for (const yaml::Key& key : setting_.node.removed) consider(key);
+  Setting{culprit, setting_.path}.fail(cause);
+}
+
+}  // namespace llmbench::harness
