@@ -1,1 +1,10 @@
 add_subdirectory(scenario)
+
+add_library(harness STATIC
+  load/event_loop.cpp load/http_client.cpp load/load_generator.cpp load/openai.cpp load/sse.cpp
+  load/workload.cpp
+  probe/process.cpp
+  run/launch.cpp run/process_tree.cpp run/progress_line.cpp run/readiness.cpp run/recording.cpp
+  run/run_scenario.cpp run/server_plan.cpp run/trace_command.cpp)
+target_link_libraries(harness
+  PUBLIC harness_scenario reports PRIVATE engine_text Boost::headers spdlog::spdlog Threads::Threads)

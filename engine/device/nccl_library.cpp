@@ -15,7 +15,8 @@ NcclLibrary::NcclLibrary(const std::filesystem::path& file)
 
 void* NcclLibrary::find_address(const char* symbol) const {
   void* address = dlsym(handle_, symbol);
-  if (address == nullptr) throw std::runtime_error(fmt::format("the NCCL library lacks {}", symbol));
+  if (address == nullptr)
+    throw std::runtime_error(fmt::format("the NCCL library lacks {}", symbol));
   return address;
 }
 

@@ -49,7 +49,8 @@ bool tool_is_attached() {
 }  // namespace
 
 NvtxRange::NvtxRange(const char* name) {
-  if (tool_is_attached()) reinterpret_cast<int (*)(const char*)>(functions[core::range_push_a])(name);
+  if (tool_is_attached())
+    reinterpret_cast<int (*)(const char*)>(functions[core::range_push_a])(name);
 }
 
 NvtxRange::~NvtxRange() {

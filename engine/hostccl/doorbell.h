@@ -7,8 +7,9 @@
 
 #include <atomic>
 #include <chrono>
-#include <climits>
 #include <cstdint>
+
+#include <climits>
 
 namespace llmbench::hostccl {
 

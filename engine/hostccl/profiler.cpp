@@ -26,7 +26,8 @@ const char* name_of(Function function) {
 const abi::Profiler* load_plugin() {
   const char* name = std::getenv("NCCL_PROFILER_PLUGIN");
   if (name == nullptr || *name == '\0') return nullptr;
-  for (const std::string& file : {std::string(name), "libnccl-profiler-" + std::string(name) + ".so"}) {
+  for (const std::string& file :
+       {std::string(name), "libnccl-profiler-" + std::string(name) + ".so"}) {
     if (void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL)) {
       return static_cast<const abi::Profiler*>(dlsym(library, "ncclProfiler_v5"));
     }

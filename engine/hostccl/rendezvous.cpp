@@ -107,7 +107,8 @@ Descriptor host(uint64_t id, int size, size_t bytes) {
   for (const Descriptor& guest : guests) {
     Envelope envelope;
     cmsghdr* header = CMSG_FIRSTHDR(&envelope.message);
-    *header = {.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    *header = {
+        .cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
     const int fd = file.get();
     std::memcpy(CMSG_DATA(header), &fd, sizeof fd);
     if (TEMP_FAILURE_RETRY(sendmsg(guest.get(), &envelope.message, MSG_NOSIGNAL)) < 0) {

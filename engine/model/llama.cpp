@@ -26,7 +26,8 @@ Llama::Llama(const Checkpoint& checkpoint, Device& device, Communicator& group, 
       last_hidden_(make_workspace(capacity.sequences, config_.hidden_size)),
       logit_shard_(make_workspace(capacity.sequences, sharding_.vocabulary.size)),
       all_logits_(make_workspace(group.size() * capacity.sequences, sharding_.vocabulary.size)) {
-  const size_t per_token = 2 * device.activation_bytes() * sharding_.heads.kv_heads * config_.head_dim;
+  const size_t per_token =
+      2 * device.activation_bytes() * sharding_.heads.kv_heads * config_.head_dim;
   for (int layer = 0; layer < config_.layers; ++layer) {
     kv_caches_.push_back(device.allocate(per_token * kv_block_tokens * capacity.kv_blocks));
   }
@@ -45,7 +46,8 @@ ShardedLogits Llama::forward(const Batch& batch) {
   device_.norm(residual, floats(weights_.layers[0].attention_norm), epsilon, hidden);
   for (int layer = 0; layer < config_.layers; ++layer) {
     attention(layer, batch, hidden);
-    device_.add_and_norm(residual, hidden, floats(weights_.layers[layer].mlp_norm), epsilon, hidden);
+    device_.add_and_norm(residual, hidden, floats(weights_.layers[layer].mlp_norm), epsilon,
+                         hidden);
     mlp(layer, hidden);
     const Buffer& next_norm = layer + 1 < config_.layers ? weights_.layers[layer + 1].attention_norm
                                                          : weights_.final_norm;
@@ -66,7 +68,8 @@ void Llama::attention(int layer, const Batch& batch, Tensor hidden) {
   const Tensor attended = attended_.rows(hidden.rows);
   void* kv_cache = kv_caches_[layer].get();
   device_.linear(hidden, weights_.layers[layer].qkv, qkv);
-  device_.rotate_and_cache(qkv, sharding_.heads, floats(weights_.rope_frequencies), batch, kv_cache);
+  device_.rotate_and_cache(qkv, sharding_.heads, floats(weights_.rope_frequencies), batch,
+                           kv_cache);
   device_.attend(qkv, sharding_.heads, batch, kv_cache, attended);
   device_.linear(attended, weights_.layers[layer].attention_out, hidden);
   group_.all_reduce(hidden.data, hidden.size(), device_.activation_type(), ncclSum);

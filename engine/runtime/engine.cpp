@@ -97,7 +97,8 @@ Engine::Clock::duration Engine::time_without_progress() const {
 
 SamplingJob Engine::sampling_job(const Job& job) {
   const auto output = std::span(job.sequence.tokens).subspan(job.request.prompt.size());
-  return {job.request.sampling, job.request.prompt, output, uniform(job.request.seed, output.size())};
+  return {job.request.sampling, job.request.prompt, output,
+          uniform(job.request.seed, output.size())};
 }
 
 void Engine::run_step(std::unique_lock<std::mutex>& lock) {

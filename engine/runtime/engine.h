@@ -41,7 +41,8 @@ class Engine {
   // Called on the engine's thread for each token. It must not call back into the engine.
   using Listener = std::function<void(const Output&)>;
 
-  Engine(Runner& runner, const Limits& limits, Tokenizer tokenizer, std::vector<TokenId> eos_tokens);
+  Engine(Runner& runner, const Limits& limits, Tokenizer tokenizer,
+         std::vector<TokenId> eos_tokens);
 
   // A few steps of no request, so that the first one meets connected ranks and resident weights.
   void warm_up();

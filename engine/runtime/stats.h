@@ -8,8 +8,9 @@
 namespace llmbench::engine {
 
 struct LatencyHistogram {
-  static constexpr std::array upper_bounds_s{0.001, 0.005, 0.01, 0.02, 0.04, 0.06, 0.08, 0.1, 0.25, 0.5,
-                                             0.75,  1.0,   2.5,  5.0,  7.5,  10.0, 20.0, 40.0, 80.0};
+  static constexpr std::array upper_bounds_s{0.001, 0.005, 0.01, 0.02, 0.04, 0.06, 0.08,
+                                             0.1,   0.25,  0.5,  0.75, 1.0,  2.5,  5.0,
+                                             7.5,   10.0,  20.0, 40.0, 80.0};
 
   void add(std::chrono::duration<double> latency) {
     const auto* bound = std::ranges::lower_bound(upper_bounds_s, latency.count());

@@ -41,7 +41,8 @@ Workers::Workers(int ranks, const Main& main) {
     const bool paired = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets.data()) == 0;
     const pid_t pid = paired ? fork() : -1;
     if (pid < 0) {
-      throw std::system_error(errno, std::generic_category(), fmt::format("cannot start rank {}", rank));
+      throw std::system_error(errno, std::generic_category(),
+                              fmt::format("cannot start rank {}", rank));
     }
     if (pid == 0) become_worker(leader, rank, sockets[1], main);
     close(sockets[1]);

@@ -62,13 +62,13 @@ void Api::route(const HttpRequest& request, const std::shared_ptr<HttpReply>& re
 void Api::complete(Endpoint endpoint, std::string_view body,
                    const std::shared_ptr<HttpReply>& reply) {
   CompletionRequest parsed = parse_completion_request(endpoint, body, model_);
-  auto listener = [reply, stream = parsed.stream,
-                   response = CompletionResponse(endpoint, parsed, model_.name)](
-                      const Output& output) mutable {
-    if (stream) return reply->stream(response.events(output), output.finish.has_value());
-    response.add(output);
-    if (output.finish) reply->send(200, json_type, response.body());
-  };
+  auto listener =
+      [reply, stream = parsed.stream,
+       response = CompletionResponse(endpoint, parsed, model_.name)](const Output& output) mutable {
+        if (stream) return reply->stream(response.events(output), output.finish.has_value());
+        response.add(output);
+        if (output.finish) reply->send(200, json_type, response.body());
+      };
   const auto number = engine_.submit(std::move(parsed.request), std::move(listener));
   if (!number) throw RequestError(503, "the queue is full; try again later");
   reply->on_disconnect([this, number] { engine_.cancel(*number); });
@@ -77,8 +77,9 @@ void Api::complete(Endpoint endpoint, std::string_view body,
 void Api::check_health() const {
   const std::chrono::duration<double> stalled = engine_.time_without_progress();
   if (stalled > health_timeout_) {
-    throw RequestError(503, fmt::format("requests are waiting, but no step has finished for {:.1f} s",
-                                        stalled.count()));
+    throw RequestError(503,
+                       fmt::format("requests are waiting, but no step has finished for {:.1f} s",
+                                   stalled.count()));
   }
 }
 

@@ -46,9 +46,10 @@ class Connection final : public HttpReply, public std::enable_shared_from_this<C
     parser_->body_limit(max_body_bytes);
     parser_->header_limit(max_header_bytes);
     close_after(request_deadline);
-    http::async_read_header(socket_, input_, *parser_, [self = shared_from_this()](error_code error, size_t) {
-      error ? self->refuse(error) : self->read_body();
-    });
+    http::async_read_header(socket_, input_, *parser_,
+                            [self = shared_from_this()](error_code error, size_t) {
+                              error ? self->refuse(error) : self->read_body();
+                            });
   }
 
   void send(int status, std::string_view content_type, std::string body) override {
@@ -67,7 +68,8 @@ class Connection final : public HttpReply, public std::enable_shared_from_this<C
                      fmt::format("Cache-Control: no-cache\r\n{}",
                                  chunked_ ? "Transfer-Encoding: chunked\r\n" : ""));
       }
-      if (!data.empty()) bytes += chunked_ ? fmt::format("{:x}\r\n{}\r\n", data.size(), data) : data;
+      if (!data.empty())
+        bytes += chunked_ ? fmt::format("{:x}\r\n{}\r\n", data.size(), data) : data;
       if (last && chunked_) bytes += "0\r\n\r\n";
       write(bytes, last);
     });
@@ -83,21 +85,24 @@ class Connection final : public HttpReply, public std::enable_shared_from_this<C
  private:
   template <typename Work>
   void post(Work work) {
-    asio::post(socket_.get_executor(), [self = shared_from_this(), work = std::move(work)] { work(); });
+    asio::post(socket_.get_executor(),
+               [self = shared_from_this(), work = std::move(work)] { work(); });
   }
 
   void read_body() {
     if (boost::beast::iequals(parser_->get()[http::field::expect], "100-continue")) {
       write("HTTP/1.1 100 Continue\r\n\r\n", false);
     }
-    http::async_read(socket_, input_, *parser_, [self = shared_from_this()](error_code error, size_t) {
-      error ? self->refuse(error) : self->dispatch();
-    });
+    http::async_read(socket_, input_, *parser_,
+                     [self = shared_from_this()](error_code error, size_t) {
+                       error ? self->refuse(error) : self->dispatch();
+                     });
   }
 
   void refuse(error_code error) {
-    const bool malformed = error.category() == make_error_code(http::error::bad_method).category() &&
-                           error != http::error::end_of_stream;
+    const bool malformed =
+        error.category() == make_error_code(http::error::bad_method).category() &&
+        error != http::error::end_of_stream;
     if (!malformed) return close();
     int status = 400;
     std::string cause = "malformed HTTP request: " + error.message();
@@ -142,8 +147,8 @@ class Connection final : public HttpReply, public std::enable_shared_from_this<C
 
   std::string head(int status, std::string_view content_type, std::string_view more) const {
     return fmt::format("HTTP/1.1 {} {}\r\nContent-Type: {}\r\nConnection: {}\r\n{}\r\n", status,
-                       std::string(http::obsolete_reason(http::int_to_status(status))), content_type,
-                       keep_alive_ ? "keep-alive" : "close", more);
+                       std::string(http::obsolete_reason(http::int_to_status(status))),
+                       content_type, keep_alive_ ? "keep-alive" : "close", more);
   }
 
   void write(std::string_view bytes, bool completes_reply) {
@@ -160,10 +165,11 @@ class Connection final : public HttpReply, public std::enable_shared_from_this<C
       return;
     }
     sending_.swap(unsent_);
-    asio::async_write(socket_, asio::buffer(sending_), [self = shared_from_this()](error_code error, size_t) {
-      self->sending_.clear();
-      error ? self->close() : self->flush();
-    });
+    asio::async_write(socket_, asio::buffer(sending_),
+                      [self = shared_from_this()](error_code error, size_t) {
+                        self->sending_.clear();
+                        error ? self->close() : self->flush();
+                      });
   }
 
   void finish_reply() {
@@ -180,9 +186,10 @@ class Connection final : public HttpReply, public std::enable_shared_from_this<C
   // Closing with input unread would reset the connection, and the client might lose the reply.
   void drain() {
     input_.clear();
-    socket_.async_read_some(input_.prepare(64U << 10), [self = shared_from_this()](error_code error, size_t) {
-      error ? self->close() : self->drain();
-    });
+    socket_.async_read_some(input_.prepare(64U << 10),
+                            [self = shared_from_this()](error_code error, size_t) {
+                              error ? self->close() : self->drain();
+                            });
   }
 
   void close_after(std::chrono::seconds time) {
@@ -241,8 +248,9 @@ struct HttpServer::Parts {
 
 HttpServer::HttpServer(const std::string& host, int port) : parts_(std::make_unique<Parts>()) {
   try {
-    const tcp::endpoint endpoint =
-        *tcp::resolver(parts_->io).resolve(host, std::to_string(port), tcp::resolver::passive).begin();
+    const tcp::endpoint endpoint = *tcp::resolver(parts_->io)
+                                        .resolve(host, std::to_string(port), tcp::resolver::passive)
+                                        .begin();
     parts_->acceptor.open(endpoint.protocol());
     parts_->acceptor.set_option(tcp::acceptor::reuse_address(true));
     parts_->acceptor.bind(endpoint);

@@ -1,9 +1,9 @@
 #include "engine/server/openai_request.h"
 
 #include <algorithm>
-#include <climits>
 #include <random>
 
+#include <climits>
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
@@ -112,7 +112,8 @@ std::string message_text(const json& content) {
 
 std::vector<TokenId> chat_prompt(const json& messages, const ServedModel& model) {
   if (!model.chat_format) throw RequestError(400, model.why_no_chat, "messages");
-  if (!messages.is_array() || messages.empty()) throw invalid("messages", "must be a non-empty list");
+  if (!messages.is_array() || messages.empty())
+    throw invalid("messages", "must be a non-empty list");
   std::vector<ChatMessage> chat;
   for (const json& message : messages) {
     const json* role = Fields(message).find("role");
@@ -195,7 +196,8 @@ CompletionRequest parse_completion_request(Endpoint endpoint, std::string_view b
   const json document = parse_object(body);
   const Fields fields(document);
   if (const json* name = fields.find("model"); name != nullptr && *name != model.name) {
-    throw RequestError(404, fmt::format("no such model; this server has '{}'", model.name), "model");
+    throw RequestError(404, fmt::format("no such model; this server has '{}'", model.name),
+                       "model");
   }
   refuse_unsupported(fields, endpoint);
 

@@ -24,7 +24,8 @@ std::string make_id(Endpoint endpoint) {
 Json make_choice(const char* key, Json content, std::optional<FinishReason> finish) {
   Json reason;
   if (finish) reason = *finish == FinishReason::stop ? "stop" : "length";
-  return {{"index", 0}, {key, std::move(content)}, {"logprobs", nullptr}, {"finish_reason", reason}};
+  return {
+      {"index", 0}, {key, std::move(content)}, {"logprobs", nullptr}, {"finish_reason", reason}};
 }
 
 Json make_usage(size_t prompt_tokens, size_t output_tokens) {

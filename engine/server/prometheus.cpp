@@ -74,7 +74,8 @@ std::string prometheus_page(const EngineStats& stats, std::string_view model) {
                  stats.time_to_first_token);
   page.histogram("inter_token_latency_seconds", "Between a request's tokens.",
                  stats.inter_token_latency);
-  page.histogram("e2e_request_latency_seconds", "From arrival to the last token.", stats.end_to_end);
+  page.histogram("e2e_request_latency_seconds", "From arrival to the last token.",
+                 stats.end_to_end);
   return page.text;
 }
 

@@ -46,12 +46,14 @@ std::vector<const Rank*> first_to_end(const Evidence& evidence, const WaitGraph&
   keep_best([&](const Rank* rank) { return time_of(rank) <= first_ns + same_moment_ns; });
   // A child is killed along with its parent.
   keep_best([candidates = ended](const Rank* rank) {
-    return rank->exit->signal != SIGKILL || std::ranges::none_of(candidates, [&](const Rank* other) {
+    return rank->exit->signal != SIGKILL ||
+           std::ranges::none_of(candidates, [&](const Rank* other) {
              return other->pid == rank->parent_pid && other->exit->signal.has_value();
            });
   });
   keep_best([](const Rank* rank) { return suspicion_of(*rank->exit); });
-  keep_best([ends = graph.ends()](const Rank* rank) { return std::ranges::count(ends, rank->number); });
+  keep_best(
+      [ends = graph.ends()](const Rank* rank) { return std::ranges::count(ends, rank->number); });
   return ended;
 }
 
@@ -69,20 +71,23 @@ bool is_fault(const Evidence& evidence, const WaitGraph& graph, const Rank& rank
          suspicion != Suspicion::asked_to_stop;
 }
 
-Finding explain(const Evidence& evidence, const WaitGraph& graph, const std::vector<const Rank*>& dead) {
+Finding explain(const Evidence& evidence, const WaitGraph& graph,
+                const std::vector<const Rank*>& dead) {
   const Rank& first = *dead[0];
   Finding finding{.kind = FindingKind::dead_rank};
   for (const auto& [number, rank] : evidence.ranks) finding.involved.push_back(number);
   std::vector<int> numbers;
   numbers.reserve(dead.size());
   for (const Rank* rank : dead) numbers.push_back(rank->number);
-  finding.summary = fmt::format("{} {}.", capitalized(name_ranks(numbers)), describe_exit(*first.exit));
+  finding.summary =
+      fmt::format("{} {}.", capitalized(name_ranks(numbers)), describe_exit(*first.exit));
   if (first.exit->signal) finding.cause = {"signal", first.pid, first.exit->signal};
 
   if (dead.size() == 1 || dead.size() < evidence.ranks.size()) {
     finding.culprits = numbers;
   } else {
-    finding.evidence.emplace_back("All ended at the same moment, so it is not known which was first.");
+    finding.evidence.emplace_back(
+        "All ended at the same moment, so it is not known which was first.");
   }
   if (dead.size() == 1 && !first.calls.empty()) {
     finding.evidence.push_back(

@@ -13,7 +13,8 @@
 namespace llmbench::reports {
 namespace {
 
-// A mismatch comes first because it also kills: ranks abort on the timeout or the garbage it causes.
+// A mismatch comes first because it also kills: ranks abort on the timeout or the garbage it
+// causes.
 std::optional<Finding> find_root_cause(const Evidence& evidence, const CallIndex& index,
                                        const WaitGraph& graph) {
   if (auto mismatch = find_mismatch(evidence, index)) return mismatch;
@@ -49,9 +50,10 @@ void add_requests_in_flight(Finding& finding, const Evidence& evidence, const Ca
   const std::vector<int64_t>& ids = finding.requests_in_flight;
   if (ids.empty()) return;
   constexpr size_t most_listed = 16;
-  std::string line = ids.size() > most_listed
-                         ? "In flight: " + counted(ids.size(), "request")
-                         : fmt::format("In flight: request{} {}", ids.size() > 1 ? "s" : "", list_numbers(ids));
+  std::string line =
+      ids.size() > most_listed
+          ? "In flight: " + counted(ids.size(), "request")
+          : fmt::format("In flight: request{} {}", ids.size() > 1 ? "s" : "", list_numbers(ids));
   if (moment) {
     line += fmt::format(", {}sent {:.1f} ms before", ids.size() > 1 ? "the newest " : "",
                         static_cast<double>(*moment - newest_ns) / 1e6);
@@ -68,6 +70,8 @@ std::vector<std::string> reasons_for_doubt(const Evidence& evidence, const Repor
     doubts.emplace_back("The run has no recorded end: llmbench was killed, or is still running.");
   } else if (under_load && evidence.ended_by(Ending::interrupted)) {
     doubts.emplace_back("The run was interrupted. The figures are of what had completed.");
+  } else if (evidence.ended_by(Ending::never_ready)) {
+    doubts.emplace_back("The server never became ready; see server.log.");
   }
   if (evidence.damaged) doubts.emplace_back("Part of the evidence is damaged.");
   if (!under_load && evidence.recorded_calls == 0) {
@@ -77,12 +81,13 @@ std::vector<std::string> reasons_for_doubt(const Evidence& evidence, const Repor
   }
   if (!under_load && !is_idle(evidence, graph)) {
     const Wait& wait = graph.waits().front();
-    doubts.push_back(fmt::format("Rank {} had not finished {}, but no stall was observed.", wait.rank,
-                                 describe_placed_call(evidence, *wait.call)));
+    doubts.push_back(fmt::format("Rank {} had not finished {}, but no stall was observed.",
+                                 wait.rank, describe_placed_call(evidence, *wait.call)));
   }
   for (const GateResult& result : report.gates) {
     if (result.value) continue;
-    doubts.push_back(fmt::format("Stage {} has no samples of {}.", result.stage + 1, result.gate.metric));
+    doubts.push_back(
+        fmt::format("Stage {} has no samples of {}.", result.stage + 1, result.gate.metric));
   }
   return doubts;
 }
@@ -99,9 +104,9 @@ Report diagnose(const Evidence& evidence) {
     report.stages = measure_stages(*run);
     report.gates = check_gates(run->manifest.gates, report.stages);
     if (run->manifest.command == "run" && evidence.recorded_calls == 0) {
-      report.notes.emplace_back(run->manifest.traced
-                                    ? "The server made no NCCL call that the tracer could see."
-                                    : "The server was not traced, so its collectives were not checked.");
+      report.notes.emplace_back(
+          run->manifest.traced ? "The server made no NCCL call that the tracer could see."
+                               : "The server was not traced, so its collectives were not checked.");
     }
   }
 

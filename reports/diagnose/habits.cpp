@@ -21,7 +21,9 @@ Signature without_count(Signature call) {
 // Z-algorithm, run backwards.
 std::vector<size_t> context_lengths(Timeline past) {
   const size_t size = past.size();
-  const auto from_end = [&](size_t back) { return without_count(past[size - 1 - back]->signature); };
+  const auto from_end = [&](size_t back) {
+    return without_count(past[size - 1 - back]->signature);
+  };
   std::vector<size_t> z(size + 1);
   for (size_t shift = 1, left = 0, right = 0; shift < size; ++shift) {
     size_t& length = z[shift];

@@ -52,16 +52,18 @@ std::optional<Divergence> first_divergence(const Evidence& evidence, const CallI
 
 // Whether some rank reached `a` before `b`. This orders divergences without comparing clocks.
 bool precedes(const Evidence& evidence, const CallIndex& index, Divergence a, Divergence b) {
-  return std::ranges::any_of(evidence.communicators[a.communicator].members, [&](const auto& entry) {
-    const Call* first = index.find(a.communicator, entry.second.rank, a.seq);
-    const Call* second = index.find(b.communicator, entry.second.rank, b.seq);
-    return second != nullptr && (a.overwritten || (first != nullptr && first < second));
-  });
+  return std::ranges::any_of(
+      evidence.communicators[a.communicator].members, [&](const auto& entry) {
+        const Call* first = index.find(a.communicator, entry.second.rank, a.seq);
+        const Call* second = index.find(b.communicator, entry.second.rank, b.seq);
+        return second != nullptr && (a.overwritten || (first != nullptr && first < second));
+      });
 }
 
 FindingKind kind_of(std::span<const Signature> calls) {
   const auto differ_in = [&](auto field) {
-    return std::ranges::any_of(calls, [&](const Signature& call) { return call.*field != calls[0].*field; });
+    return std::ranges::any_of(
+        calls, [&](const Signature& call) { return call.*field != calls[0].*field; });
   };
   if (differ_in(&Signature::op)) return FindingKind::op_mismatch;
   if (differ_in(&Signature::type)) return FindingKind::dtype_mismatch;
@@ -98,7 +100,8 @@ bool choose_innocent_side(Finding& finding, Timeline past, std::span<const Signa
     return true;
   }
   if (finding.sides[0].ranks.size() > finding.sides[1].ranks.size()) {
-    finding.evidence.emplace_back("Earlier calls do not show which side is right, so the minority is blamed.");
+    finding.evidence.emplace_back(
+        "Earlier calls do not show which side is right, so the minority is blamed.");
     return true;
   }
   finding.evidence.emplace_back(
@@ -115,7 +118,8 @@ std::string summarize(const Finding& finding, size_t calling_sides) {
   }
   if (calling_sides > most_named + 1) others.emplace_back("others differed too");
   const Side& first = finding.sides[0];
-  return capitalized(fmt::format("{} where {} {}.", fmt::join(others, " and "), name_ranks(first.ranks),
+  return capitalized(fmt::format("{} where {} {}.", fmt::join(others, " and "),
+                                 name_ranks(first.ranks),
                                  describe_difference(finding.kind, *first.call)));
 }
 
@@ -123,7 +127,8 @@ std::string summarize(const Finding& finding, size_t calling_sides) {
 bool explain_shortcut(Finding& finding, const Evidence& evidence, const CallIndex& index) {
   const std::vector<int>& ranks = finding.sides[1].ranks;
   const Call& call = *index.find(*finding.communicator, ranks[0], *finding.seq);
-  const auto shortcut = find_shortcut(index.before(*finding.communicator, ranks[0], call.seq), call);
+  const auto shortcut =
+      find_shortcut(index.before(*finding.communicator, ranks[0], call.seq), call);
   if (!shortcut) return false;
   const bool left_the_rest = shortcut->last_usual_call->seq + 1 == call.seq;
   finding.evidence.push_back(fmt::format(
@@ -144,16 +149,20 @@ bool explain_shortcut(Finding& finding, const Evidence& evidence, const CallInde
 std::string advise(FindingKind kind) {
   switch (kind) {
     case FindingKind::size_mismatch:
-      return "find where the ranks' shapes part: batch, sequence length or padding worked out on each "
+      return "find where the ranks' shapes part: batch, sequence length or padding worked out on "
+             "each "
              "rank.";
     case FindingKind::dtype_mismatch:
       return "look for a cast, an autocast or a default type that not every rank applies.";
     case FindingKind::root_mismatch:
-      return "every rank must pass the same root, as a rank of this communicator and not a global one.";
+      return "every rank must pass the same root, as a rank of this communicator and not a global "
+             "one.";
     case FindingKind::reduce_op_mismatch:
-      return "every rank must pass the same reduction; look for a setting that differs between them.";
+      return "every rank must pass the same reduction; look for a setting that differs between "
+             "them.";
     default:
-      return "look for a branch that depends on the rank, or on data or time that differs between ranks.";
+      return "look for a branch that depends on the rank, or on data or time that differs between "
+             "ranks.";
   }
 }
 
@@ -188,7 +197,8 @@ Finding explain_overwritten(const Evidence& evidence, const CallIndex& index, Di
 
   // Compared at the last collective that all have made.
   uint64_t common = UINT64_MAX;
-  for (const auto& [local, member] : communicator.members) common = std::min(common, member.collectives);
+  for (const auto& [local, member] : communicator.members)
+    common = std::min(common, member.collectives);
   std::map<uint64_t, std::vector<int>> by_history;
   for (const auto& [local, member] : communicator.members) {
     const Call* call = index.find(at.communicator, member.rank, common);
@@ -206,9 +216,11 @@ Finding explain_overwritten(const Evidence& evidence, const CallIndex& index, Di
       finding.culprits.empty() ? "Some ranks" : capitalized(name_ranks(finding.culprits)),
       with_commas(at.seq));
   finding.evidence.emplace_back(
-      "The running hashes of the ranks' calls differ. The trace has overwritten the calls themselves, "
+      "The running hashes of the ranks' calls differ. The trace has overwritten the calls "
+      "themselves, "
       "so the difference may be in any argument.");
-  finding.advice = "run again keeping every call: `trace: {keep: all}`, or `llmbench trace --keep all`.";
+  finding.advice =
+      "run again keeping every call: `trace: {keep: all}`, or `llmbench trace --keep all`.";
   return finding;
 }
 

@@ -42,12 +42,12 @@ class StageSamples {
     const auto per_second = [&](int64_t count) {
       return duration_s > 0 ? static_cast<double>(count) / duration_s : 0;
     };
-    StageResult result{plan,
-                       span.ended_ns.has_value(),
-                       {counts_, output_tokens_, duration_s, per_second(output_tokens_),
-                        per_second(counts_.completed), summarize(std::move(ttft_)),
-                        summarize(std::move(tpot_)), summarize(std::move(itl_)),
-                        summarize(std::move(e2e_)), summarize(std::move(lag_))}};
+    StageResult result{
+        plan,
+        span.ended_ns.has_value(),
+        {counts_, output_tokens_, duration_s, per_second(output_tokens_),
+         per_second(counts_.completed), summarize(std::move(ttft_)), summarize(std::move(tpot_)),
+         summarize(std::move(itl_)), summarize(std::move(e2e_)), summarize(std::move(lag_))}};
     for (const auto& [message, count] : errors_) result.errors.push_back({message, count});
     std::ranges::stable_sort(result.errors, std::greater(), &ErrorCount::count);
     result.errors.resize(std::min(result.errors.size(), most_error_messages));
@@ -59,10 +59,12 @@ class StageSamples {
     ++counts_.completed;
     output_tokens_ += request.output_tokens;
     const std::vector<int64_t>& tokens = request.token_ns;
-    e2e_.push_back(milliseconds((tokens.empty() ? request.ended_ns : tokens.back()) - request.sent_ns));
+    e2e_.push_back(
+        milliseconds((tokens.empty() ? request.ended_ns : tokens.back()) - request.sent_ns));
     if (tokens.empty()) return;
     ttft_.push_back(milliseconds(tokens.front() - request.sent_ns));
-    for (size_t i = 1; i < tokens.size(); ++i) itl_.push_back(milliseconds(tokens[i] - tokens[i - 1]));
+    for (size_t i = 1; i < tokens.size(); ++i)
+      itl_.push_back(milliseconds(tokens[i] - tokens[i - 1]));
     if (request.output_tokens > 1) {
       tpot_.push_back(milliseconds(tokens.back() - tokens.front()) /
                       static_cast<double>(request.output_tokens - 1));
@@ -88,7 +90,8 @@ Distribution summarize(std::vector<double> samples) {
                      position - static_cast<double>(below));
   };
   return {.count = std::ssize(samples),
-          .mean = std::accumulate(samples.begin(), samples.end(), 0.0) / static_cast<double>(samples.size()),
+          .mean = std::accumulate(samples.begin(), samples.end(), 0.0) /
+                  static_cast<double>(samples.size()),
           .min = samples.front(),
           .p50 = percentile(0.50),
           .p90 = percentile(0.90),
@@ -103,14 +106,16 @@ std::vector<StageResult> measure_stages(const Run& run) {
   std::vector<StageResult> results;
   results.reserve(samples.size());
   for (size_t stage = 0; stage < samples.size(); ++stage) {
-    results.push_back(std::move(samples[stage]).finish(run.manifest.stages.at(stage), run.stages[stage]));
+    results.push_back(
+        std::move(samples[stage]).finish(run.manifest.stages.at(stage), run.stages[stage]));
   }
   return results;
 }
 
 std::vector<GateResult> check_gates(std::vector<Gate> gates, std::span<const StageResult> stages) {
   const Gate no_failures{"requests.failed", Comparison::equal, 0};
-  if (std::ranges::count(gates, no_failures.metric, &Gate::metric) == 0) gates.push_back(no_failures);
+  if (std::ranges::count(gates, no_failures.metric, &Gate::metric) == 0)
+    gates.push_back(no_failures);
 
   std::vector<GateResult> results;
   for (int stage = 0; stage < std::ssize(stages); ++stage) {

@@ -21,7 +21,8 @@ class StallExplainer {
     if (const std::vector<int> cycle = graph_.cycle(); !cycle.empty()) return blame_cycle(cycle);
     const auto lacks_evidence = [](const Wait& wait) { return !wait.unseen.empty(); };
     const auto blind = std::ranges::find_if(graph_.waits(), lacks_evidence);
-    return blind != graph_.waits().end() ? blame_unseen(*blind) : blame_nobody(graph_.waits().front());
+    return blind != graph_.waits().end() ? blame_unseen(*blind)
+                                         : blame_nobody(graph_.waits().front());
   }
 
  private:
@@ -37,7 +38,9 @@ class StallExplainer {
     return finding;
   }
 
-  std::string describe(const Wait& wait) const { return describe_placed_call(evidence_, *wait.call); }
+  std::string describe(const Wait& wait) const {
+    return describe_placed_call(evidence_, *wait.call);
+  }
 
   // The ends wait for nobody, so it is their own host or stream that is stuck.
   Finding blame_ends(const std::vector<int>& ends) const {
@@ -47,12 +50,14 @@ class StallExplainer {
     if (own != nullptr && own->call->progress != Progress::enqueued) return blame_nobody(*own);
 
     const std::string names = name_ranks(ends);
-    Finding finding = about(own != nullptr ? FindingKind::kernel_stall : FindingKind::missing_rank, wait);
+    Finding finding =
+        about(own != nullptr ? FindingKind::kernel_stall : FindingKind::missing_rank, wait);
     finding.culprits = ends;
     if (own != nullptr) {
       finding.summary = fmt::format("{} called {}, but earlier work on its stream never ended.",
                                     capitalized(names), describe(*own));
-      finding.advice = fmt::format("look at the kernels that {} launches just before that call.", names);
+      finding.advice =
+          fmt::format("look at the kernels that {} launches just before that call.", names);
       return finding;
     }
     finding.summary = fmt::format("{} never made the call that rank {} waits in: {}.",
@@ -61,7 +66,8 @@ class StallExplainer {
       finding.evidence.push_back(fmt::format("The last call of rank {} was {}.", ends[0],
                                              describe_placed_call(evidence_, calls.back())));
     }
-    finding.advice = fmt::format("see what {} does after its last call: it is stuck outside NCCL.", names);
+    finding.advice =
+        fmt::format("see what {} does after its last call: it is stuck outside NCCL.", names);
     return finding;
   }
 
@@ -70,15 +76,17 @@ class StallExplainer {
                     .summary = capitalized(name_ranks(cycle)) + " wait for each other.",
                     .culprits = cycle,
                     .involved = graph_.involved(),
-                    .advice = "make these calls in the same order on every rank, or put sends and "
-                              "receives that belong together in one group."};
+                    .advice =
+                        "make these calls in the same order on every rank, or put sends and "
+                        "receives that belong together in one group."};
     constexpr size_t most_shown = 8;
     for (const Wait& wait : graph_.waits()) {
       if (wait.on.empty() || !std::ranges::binary_search(cycle, wait.rank)) continue;
       if (finding.evidence.size() == most_shown) break;
-      finding.evidence.push_back(fmt::format("Rank {} waits for {} on communicator {}, in {}.", wait.rank,
-                                             name_ranks(std::vector(wait.on.begin(), wait.on.end())),
-                                             wait.call->communicator, describe(wait)));
+      finding.evidence.push_back(
+          fmt::format("Rank {} waits for {} on communicator {}, in {}.", wait.rank,
+                      name_ranks(std::vector(wait.on.begin(), wait.on.end())),
+                      wait.call->communicator, describe(wait)));
     }
     return finding;
   }
@@ -89,10 +97,12 @@ class StallExplainer {
     const std::vector<int> unseen(wait.unseen.begin(), wait.unseen.end());
     const bool named = evidence_.communicators[wait.call->communicator].is_numbered_globally();
     if (named) finding.culprits = unseen;
-    finding.summary = fmt::format("{}{} {}, and rank {} waits in {}.", capitalized(name_ranks(unseen)),
-                                  named ? "" : " of the communicator",
-                                  forming ? "never joined" : "left no trace", wait.rank, describe(wait));
-    finding.evidence.emplace_back("This is inferred: nothing else that was seen explains the wait.");
+    finding.summary =
+        fmt::format("{}{} {}, and rank {} waits in {}.", capitalized(name_ranks(unseen)),
+                    named ? "" : " of the communicator", forming ? "never joined" : "left no trace",
+                    wait.rank, describe(wait));
+    finding.evidence.emplace_back(
+        "This is inferred: nothing else that was seen explains the wait.");
     finding.advice = "check that it was started, with the same unique id, and under the tracer.";
     return finding;
   }
@@ -105,8 +115,10 @@ class StallExplainer {
       return finding;
     }
     Finding finding = about(FindingKind::collective_stall, wait);
-    finding.summary = fmt::format("Every rank made the same call, and it never finished: {}.", describe(wait));
-    finding.advice = "check that no rank is stopped, then the links between them: try NCCL_P2P_DISABLE=1.";
+    finding.summary =
+        fmt::format("Every rank made the same call, and it never finished: {}.", describe(wait));
+    finding.advice =
+        "check that no rank is stopped, then the links between them: try NCCL_P2P_DISABLE=1.";
     return finding;
   }
 
@@ -127,7 +139,8 @@ bool awaits_orders(const Evidence& evidence, const Wait& wait) {
 }  // namespace
 
 bool is_idle(const Evidence& evidence, const WaitGraph& graph) {
-  return std::ranges::all_of(graph.waits(), [&](const Wait& wait) { return awaits_orders(evidence, wait); }) &&
+  return std::ranges::all_of(graph.waits(),
+                             [&](const Wait& wait) { return awaits_orders(evidence, wait); }) &&
          graph.cycle().empty();
 }
 
@@ -136,16 +149,17 @@ std::optional<Finding> explain_stall(const Evidence& evidence, const CallIndex& 
   if (!is_idle(evidence, graph)) return StallExplainer(evidence, index, graph).explain();
   if (evidence.run->manifest.command != "run") return std::nullopt;
 
-  Finding finding{.kind = FindingKind::host_stall,
-                  .summary = fmt::format("No token came for {:g} s, and no collective is to blame.",
-                                         evidence.run->manifest.stall_s),
-                  .involved = graph.involved(),
-                  .advice = "if the server is only slow, raise watchdog.stall; otherwise take its stacks."};
+  Finding finding{
+      .kind = FindingKind::host_stall,
+      .summary = fmt::format("No token came for {:g} s, and no collective is to blame.",
+                             evidence.run->manifest.stall_s),
+      .involved = graph.involved(),
+      .advice = "if the server is only slow, raise watchdog.stall; otherwise take its stacks."};
   if (evidence.ranks.empty()) {
     finding.summary = fmt::format("No token came for {:g} s.", evidence.run->manifest.stall_s);
   } else if (!graph.waits().empty()) {
-    finding.evidence.push_back(fmt::format("The other ranks wait for the next step from {}.",
-                                           name_ranks(graph.ends())));
+    finding.evidence.push_back(
+        fmt::format("The other ranks wait for the next step from {}.", name_ranks(graph.ends())));
   }
   return finding;
 }

@@ -10,11 +10,13 @@ using trace::Op;
 
 class WaitFinder {
  public:
-  WaitFinder(const Evidence& evidence, const CallIndex& index) : evidence_(evidence), index_(index) {
+  WaitFinder(const Evidence& evidence, const CallIndex& index)
+      : evidence_(evidence), index_(index) {
     for (const auto& [number, rank] : evidence.ranks) {
       for (const Call& call : rank.calls) {
         if (call.communicator < 0 || call.seq == 0 || !trace::is_p2p(call.signature.op)) continue;
-        transfers_[{call.communicator, number, call.signature.op, call.signature.peer}].push_back(&call);
+        transfers_[{call.communicator, number, call.signature.op, call.signature.peer}].push_back(
+            &call);
       }
     }
     for (int number = 0; number < std::ssize(evidence.communicators); ++number) {
@@ -30,7 +32,8 @@ class WaitFinder {
     // The group at the head of each stream. The calls of one group run together.
     std::map<uint64_t, uint32_t> heads;
     for (const Call& call : rank.calls) {
-      if (call.progress == Progress::finished || !local_ranks_.contains({call.communicator, rank.number})) {
+      if (call.progress == Progress::finished ||
+          !local_ranks_.contains({call.communicator, rank.number})) {
         continue;
       }
       const auto head = heads.find(call.stream);
@@ -94,8 +97,8 @@ class WaitFinder {
                                         call.signature.op == Op::send ? Op::recv : Op::send,
                                         local_ranks_.at({call.communicator, wait.rank})});
     const Timeline theirs = found != transfers_.end() ? Timeline(found->second) : Timeline();
-    const auto match =
-        std::ranges::lower_bound(theirs, call.seq, {}, [](const Call* other) { return other->seq; });
+    const auto match = std::ranges::lower_bound(theirs, call.seq, {},
+                                                [](const Call* other) { return other->seq; });
     if (match == theirs.end() || ((*match)->seq == call.seq && holds_up(call, *match))) {
       wait.on.insert(peer->second.rank);
     }
@@ -108,10 +111,11 @@ class WaitFinder {
     add_unseen(wait);
     if (call.signature.op != Op::comm_split) return;
     for (const auto& [local, member] : evidence_.communicators[call.communicator].members) {
-      const bool splitting = std::ranges::any_of(evidence_.ranks.at(member.rank).calls, [&](const Call& other) {
-        return other.signature.op == Op::comm_split && other.communicator == call.communicator &&
-               other.progress == Progress::in_call;
-      });
+      const bool splitting =
+          std::ranges::any_of(evidence_.ranks.at(member.rank).calls, [&](const Call& other) {
+            return other.signature.op == Op::comm_split &&
+                   other.communicator == call.communicator && other.progress == Progress::in_call;
+          });
       if (!splitting) wait.on.insert(member.rank);
     }
   }
@@ -179,7 +183,8 @@ std::vector<int> WaitGraph::cycle() const {
 }
 
 const Wait* WaitGraph::wait_for(int rank) const {
-  const auto wait = std::ranges::find_if(waits_, [&](const Wait& one) { return one.on.contains(rank); });
+  const auto wait =
+      std::ranges::find_if(waits_, [&](const Wait& one) { return one.on.contains(rank); });
   return wait != waits_.end() ? &*wait : nullptr;
 }
 

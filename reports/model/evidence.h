@@ -85,7 +85,9 @@ struct Evidence {
   std::vector<std::string> notes;  // what could not be read or seen
   bool damaged = false;            // enough was lost that finding nothing proves nothing
 
-  bool ended_by(Ending ending) const { return run && run->capture && run->capture->ending == ending; }
+  bool ended_by(Ending ending) const {
+    return run && run->capture && run->capture->ending == ending;
+  }
 };
 
 }  // namespace llmbench::reports

@@ -10,10 +10,10 @@ std::string_view name_of(Verdict verdict) {
 }
 
 std::string_view name_of(FindingKind kind) {
-  constexpr std::array names{"op_mismatch",    "size_mismatch",      "dtype_mismatch",
-                             "root_mismatch",  "reduce_op_mismatch", "missing_rank",
-                             "dead_rank",      "deadlock_cycle",     "kernel_stall",
-                             "collective_stall", "init_failure",     "host_stall"};
+  constexpr std::array names{"op_mismatch",      "size_mismatch",      "dtype_mismatch",
+                             "root_mismatch",    "reduce_op_mismatch", "missing_rank",
+                             "dead_rank",        "deadlock_cycle",     "kernel_stall",
+                             "collective_stall", "init_failure",       "host_stall"};
   return names.at(static_cast<size_t>(kind));
 }
 

@@ -62,6 +62,7 @@ enum class Ending {
   stalled,      // the watchdog saw no progress
   exited,       // the server, a rank or the traced command ended
   interrupted,  // by the user
+  never_ready,  // the server failed to start
 };
 
 // The moment that the report is about. Calls made after it, as in shutting down, are not judged.

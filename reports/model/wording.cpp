@@ -59,7 +59,8 @@ std::string name_ranks(std::span<const int> ranks) {
 std::string describe_arguments(const Signature& call) {
   if (!trace::moves_data(call.op)) return "";
   std::string text = fmt::format("{} × {}", call.count, trace::type_name(call.type));
-  if (call.reduction != trace::absent) text += fmt::format(", {}", trace::reduction_name(call.reduction));
+  if (call.reduction != trace::absent)
+    text += fmt::format(", {}", trace::reduction_name(call.reduction));
   if (call.peer < 0) return text;
   const char* role = "root";
   if (trace::is_p2p(call.op)) role = call.op == trace::Op::send ? "to" : "from";
@@ -89,7 +90,8 @@ std::string describe_place(const Frame& frame) {
 }
 
 std::string describe_frame(const Frame& frame) {
-  return frame.function.empty() ? describe_place(frame) : frame.function + ", " + describe_place(frame);
+  return frame.function.empty() ? describe_place(frame)
+                                : frame.function + ", " + describe_place(frame);
 }
 
 std::string describe_exit(const ProcessExit& exit) {

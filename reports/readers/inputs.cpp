@@ -18,7 +18,8 @@ bool is_run_folder(const fs::path& path) {
 }
 
 std::vector<fs::path> traces_at(const fs::path& path) {
-  if (!fs::exists(path)) throw std::runtime_error(fmt::format("{}: no such file or folder", path.string()));
+  if (!fs::exists(path))
+    throw std::runtime_error(fmt::format("{}: no such file or folder", path.string()));
   if (is_run_folder(path)) return trace::list_traces(path / run_folder::traces);
   if (trace::peek_header(path) || path.extension() == ".trace") return {path};
   std::vector<fs::path> files = trace::list_traces(path);

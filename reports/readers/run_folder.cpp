@@ -20,7 +20,7 @@ constexpr int format_version = 1;
 
 // In the order of their enums.
 constexpr std::array outcome_names{"completed", "failed", "hung", "interrupted"};
-constexpr std::array ending_names{"completed", "stalled", "exited", "interrupted"};
+constexpr std::array ending_names{"completed", "stalled", "exited", "interrupted", "never_ready"};
 
 template <typename Enum>
 Enum from_name(const auto& names, const std::string& name) {
@@ -58,19 +58,25 @@ Json manifest_to_json(const Manifest& manifest) {
     gates.push_back(
         {{"metric", gate.metric}, {"comparison", symbol(gate.comparison)}, {"limit", gate.limit}});
   }
-  return {{"format", format_name},       {"version", format_version},
-          {"command", manifest.command}, {"name", manifest.name},
-          {"server", manifest.server},   {"host", manifest.host},
-          {"started_at", manifest.started_at}, {"traced", manifest.traced},
-          {"stall_s", manifest.stall_s}, {"stages", stages},
+  return {{"format", format_name},
+          {"version", format_version},
+          {"command", manifest.command},
+          {"name", manifest.name},
+          {"server", manifest.server},
+          {"host", manifest.host},
+          {"started_at", manifest.started_at},
+          {"traced", manifest.traced},
+          {"stall_s", manifest.stall_s},
+          {"stages", stages},
           {"gates", gates}};
 }
 
 Manifest manifest_from_json(const Json& json) {
   if (json.at("format") != format_name) throw std::runtime_error("not an llmbench run");
   if (const int version = json.at("version"); version != format_version) {
-    throw std::runtime_error(fmt::format(
-        "the run has format version {}, and this llmbench reads version {}", version, format_version));
+    throw std::runtime_error(
+        fmt::format("the run has format version {}, and this llmbench reads version {}", version,
+                    format_version));
   }
   Manifest manifest{json.at("command"),    json.at("name"),   json.at("server"), json.at("host"),
                     json.at("started_at"), json.at("traced"), json.at("stall_s")};
@@ -108,7 +114,8 @@ void read_event(const Json& event, Run& run) {
   } else if (kind == "exit") {
     read_exit(event, run);
   } else if (kind == "capture") {
-    run.capture = {from_name<Ending>(ending_names, event.at("ending")), get_amount(event.at("time_ns")),
+    run.capture = {from_name<Ending>(ending_names, event.at("ending")),
+                   get_amount(event.at("time_ns")),
                    event.at("calls").get<decltype(Capture::calls)>()};
   } else if (kind == "resumed") {
     run.capture.reset();

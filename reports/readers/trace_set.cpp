@@ -35,8 +35,8 @@ TraceSet::TraceSet(std::span<const std::filesystem::path> files, std::vector<std
     if (trace::peek_header(file)) {
       traces_.emplace_back(file);
     } else {
-      notes.push_back(fmt::format("{} is not a readable trace, and was skipped.",
-                                  file.filename().string()));
+      notes.push_back(
+          fmt::format("{} is not a readable trace, and was skipped.", file.filename().string()));
     }
   }
   const auto process_of = [](const trace::Reader& trace) {
@@ -47,7 +47,8 @@ TraceSet::TraceSet(std::span<const std::filesystem::path> files, std::vector<std
   traces_.erase(copies.begin(), copies.end());
 
   for (const trace::Reader& trace : traces_) {
-    for (uint32_t lane = 0; lane < trace.header().lane_count; ++lane) lanes_.push_back({&trace, lane});
+    for (uint32_t lane = 0; lane < trace.header().lane_count; ++lane)
+      lanes_.push_back({&trace, lane});
   }
   number_ranks(notes);
   number_communicators();
@@ -66,12 +67,14 @@ void TraceSet::number_ranks(std::vector<std::string>& notes) {
       return *entry.first->rank >= 0 && taken.insert(*entry.first->rank).second;
     });
   };
-  const bool numbered =
-      try_numbers([](const Lane& lane, const auto&) { return lane.trace->header().launcher_rank; }) ||
-      try_numbers([](const Lane&, const auto& widest) { return widest.rank; });
+  const bool numbered = try_numbers([](const Lane& lane, const auto&) {
+                          return lane.trace->header().launcher_rank;
+                        }) ||
+                        try_numbers([](const Lane&, const auto& widest) { return widest.rank; });
   if (!numbered) {
     std::map<uint64_t, size_t> group_order;
-    for (const auto& [lane, widest] : ranks) group_order.try_emplace(widest->identity, group_order.size());
+    for (const auto& [lane, widest] : ranks)
+      group_order.try_emplace(widest->identity, group_order.size());
     std::ranges::stable_sort(ranks, {}, [&](const auto& entry) {
       return std::pair(group_order.at(entry.second->identity), entry.second->rank);
     });
@@ -80,7 +83,8 @@ void TraceSet::number_ranks(std::vector<std::string>& notes) {
     notes.emplace_back(
         "No communicator spans the job and RANK is not set, so ranks are numbered group by group.");
   }
-  std::ranges::stable_sort(lanes_, {}, [](const Lane& lane) { return std::pair(!lane.rank, lane.rank); });
+  std::ranges::stable_sort(lanes_, {},
+                           [](const Lane& lane) { return std::pair(!lane.rank, lane.rank); });
 }
 
 void TraceSet::number_communicators() {
@@ -95,7 +99,8 @@ void TraceSet::number_communicators() {
 
 int TraceSet::communicator_number(const trace::Reader& trace, trace::DefinitionId id) const {
   const auto communicator = trace.communicators().find(id);
-  if (communicator == trace.communicators().end() || !can_be_matched(communicator->second)) return -1;
+  if (communicator == trace.communicators().end() || !can_be_matched(communicator->second))
+    return -1;
   return communicator_numbers_.at(communicator->second.identity);
 }
 

@@ -43,11 +43,13 @@ class TraceImport {
     }
 
     if ((header.flags & trace::flag::device_events) == 0 && rank.collectives > 0) {
-      note(rank, "NCCL did not load the tracer as its profiler plugin, so it is not known which calls "
-                 "finished. That needs NCCL 2.28 or later, and no other NCCL_PROFILER_PLUGIN.");
+      note(rank,
+           "NCCL did not load the tracer as its profiler plugin, so it is not known which calls "
+           "finished. That needs NCCL 2.28 or later, and no other NCCL_PROFILER_PLUGIN.");
     }
     if ((header.flags & trace::flag::tables_full) != 0) {
-      note(rank, "the trace's tables filled up, so later call sites and communicators are missing.");
+      note(rank,
+           "the trace's tables filled up, so later call sites and communicators are missing.");
     }
     if ((header.flags & trace::flag::disk_full) != 0) {
       note(rank, "the trace could not grow, so later calls are missing.");
@@ -62,7 +64,9 @@ class TraceImport {
   }
 
  private:
-  void note(const Rank& rank, const std::string& problem) { problems_[problem].insert(rank.number); }
+  void note(const Rank& rank, const std::string& problem) {
+    problems_[problem].insert(rank.number);
+  }
 
   void add_memberships(const TraceSet::Lane& lane, Rank& rank) {
     for (const auto& [id, definition] : lane.trace->communicators()) {
@@ -121,7 +125,8 @@ class TraceImport {
 
   Call make_call(const trace::Reader& trace, const Record& record, int communicator) {
     const auto [site, new_site] = sites_of_trace_.try_emplace(record.site);
-    if (new_site) site->second = intern(sites_, evidence_.sites, symbols_.stack(trace, record.site));
+    if (new_site)
+      site->second = intern(sites_, evidence_.sites, symbols_.stack(trace, record.site));
     const auto [range, new_range] = ranges_of_trace_.try_emplace(record.range);
     if (new_range) range->second = intern(ranges_, evidence_.ranges, trace.name(record.range));
     return {.signature = {trace::canonical(record.op), record.type, record.reduction, record.peer,

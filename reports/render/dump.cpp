@@ -16,7 +16,8 @@ class LaneDump {
       : traces_(traces), lane_(lane), trace_(*lane.trace), symbols_(symbols) {}
 
   std::string heading() const {
-    return fmt::format("# {}, pid {} on {}: {}\n", lane_.rank ? fmt::format("rank {}", *lane_.rank) : "no rank",
+    return fmt::format("# {}, pid {} on {}: {}\n",
+                       lane_.rank ? fmt::format("rank {}", *lane_.rank) : "no rank",
                        trace_.header().pid, printable(trace_.host()),
                        counted(trace_.header().lanes.at(lane_.index).calls, "call"));
   }
@@ -25,8 +26,10 @@ class LaneDump {
     const auto seconds = [&](uint64_t from, uint64_t to) {
       return static_cast<double>(trace_.monotonic_ns(to) - trace_.monotonic_ns(from)) / 1e9;
     };
-    std::string line = fmt::format("{:12.6f}  ", seconds(trace_.header().clock.first.ticks, record.called));
-    if (const int number = communicator_of(record); number >= 0) line += fmt::format("comm {}  ", number);
+    std::string line =
+        fmt::format("{:12.6f}  ", seconds(trace_.header().clock.first.ticks, record.called));
+    if (const int number = communicator_of(record); number >= 0)
+      line += fmt::format("comm {}  ", number);
     if (record.seq > 0) line += fmt::format("#{}  ", record.seq);
     line += describe_call(signature_of(record));
     if (record.group != 0) line += fmt::format("  group {}", record.group);
@@ -51,7 +54,8 @@ class LaneDump {
     Json json{{"host", trace_.host()}, {"pid", trace_.header().pid}, {"thread", record.thread}};
     if (lane_.rank) json["rank"] = *lane_.rank;
     json["index"] = record.stamp - 1;
-    if (const int number = communicator_of(record); number >= 0) json["communicator"] = std::to_string(number);
+    if (const int number = communicator_of(record); number >= 0)
+      json["communicator"] = std::to_string(number);
     if (record.seq > 0) json["seq"] = record.seq;
     json.update(signature_to_json(signature_of(record)));
     if (trace::moves_data(record.op)) json["stream"] = fmt::format("{:#x}", record.stream);

@@ -85,7 +85,10 @@ Json gate_to_json(const GateResult& result) {
 }
 
 Json rank_to_json(const RankSummary& rank) {
-  return {{"rank", rank.rank}, {"host", rank.host}, {"pid", rank.pid}, {"collectives", rank.collectives}};
+  return {{"rank", rank.rank},
+          {"host", rank.host},
+          {"pid", rank.pid},
+          {"collectives", rank.collectives}};
 }
 
 template <typename T>
@@ -98,7 +101,9 @@ Json each_to_json(const std::vector<T>& items, Json (*convert)(const T&)) {
 }  // namespace
 
 std::string render_json(const Report& report) {
-  Json json{{"format", "llmbench-report"}, {"version", format_version}, {"verdict", name_of(report.verdict)}};
+  Json json{{"format", "llmbench-report"},
+            {"version", format_version},
+            {"verdict", name_of(report.verdict)}};
   if (const auto& manifest = report.manifest) {
     json["name"] = manifest->name;
     json["server"] = manifest->server;

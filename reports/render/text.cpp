@@ -29,25 +29,28 @@ std::string describe_load(const StagePlan& plan) {
 std::string stage_table(const std::vector<StageResult>& stages) {
   std::vector<Row> rows{
       {"", "", "", "", "", "", "TTFT", "(ms)", "TPOT", "(ms)", "ITL", "(ms)", "E2E", "(ms)"},
-      {"stage", "load", "ok", "failed", "req/s", "tok/s", "p50", "p99", "p50", "p99", "p50", "p99", "p50", "p99"}};
+      {"stage", "load", "ok", "failed", "req/s", "tok/s", "p50", "p99", "p50", "p99", "p50", "p99",
+       "p50", "p99"}};
   std::string remarks;
   for (const StageResult& stage : stages) {
     const StageMetrics& metrics = stage.metrics;
     const size_t number = rows.size() - 1;
-    Row& row = rows.emplace_back(Row{
-        std::to_string(number), describe_load(stage.plan), with_commas(metrics.requests.completed),
-        with_commas(metrics.requests.failed), figure(metrics.requests_per_s),
-        figure(metrics.output_tokens_per_s)});
-    for (const Distribution* samples : {&metrics.ttft_ms, &metrics.tpot_ms, &metrics.itl_ms, &metrics.e2e_ms}) {
+    Row& row = rows.emplace_back(
+        Row{std::to_string(number), describe_load(stage.plan),
+            with_commas(metrics.requests.completed), with_commas(metrics.requests.failed),
+            figure(metrics.requests_per_s), figure(metrics.output_tokens_per_s)});
+    for (const Distribution* samples :
+         {&metrics.ttft_ms, &metrics.tpot_ms, &metrics.itl_ms, &metrics.e2e_ms}) {
       row.push_back(samples->count > 0 ? figure(samples->p50) : "-");
       row.push_back(samples->count > 0 ? figure(samples->p99) : "-");
     }
     if (metrics.requests.hung > 0) {
-      remarks += fmt::format("{}stage {}: {} hung\n", indent, number, counted(metrics.requests.hung, "request"));
+      remarks += fmt::format("{}stage {}: {} hung\n", indent, number,
+                             counted(metrics.requests.hung, "request"));
     }
     for (const ErrorCount& error : stage.errors) {
-      remarks += fmt::format("{}stage {}: {} failed: {}\n", indent, number, counted(error.count, "request"),
-                             printable(error.message));
+      remarks += fmt::format("{}stage {}: {} failed: {}\n", indent, number,
+                             counted(error.count, "request"), printable(error.message));
     }
   }
   return format_table(rows, "r", indent) + (remarks.empty() ? "" : "\n" + remarks);
@@ -58,17 +61,20 @@ std::string gate_table(const std::vector<GateResult>& results) {
   std::vector<std::pair<std::string, std::vector<std::string>>> gates;
   for (const GateResult& result : results) {
     const Gate& gate = result.gate;
-    const std::string text = fmt::format("{} {} {}", printable(gate.metric), symbol(gate.comparison), gate.limit);
+    const std::string text =
+        fmt::format("{} {} {}", printable(gate.metric), symbol(gate.comparison), gate.limit);
     auto entry = std::ranges::find(gates, text, [](const auto& known) { return known.first; });
     if (entry == gates.end()) entry = gates.insert(entry, {text, {}});
     if (result.passed) continue;
-    entry->second.push_back(fmt::format("{} in stage {}", result.value ? fmt::format("{:.6g}", *result.value) : "no samples",
-                                        result.stage + 1));
+    entry->second.push_back(fmt::format(
+        "{} in stage {}", result.value ? fmt::format("{:.6g}", *result.value) : "no samples",
+        result.stage + 1));
   }
   std::vector<Row> rows;
   rows.reserve(gates.size());
   for (const auto& [text, misses] : gates) {
-    rows.push_back({"gate", text, misses.empty() ? "held" : fmt::format("MISSED: {}", fmt::join(misses, ", "))});
+    rows.push_back({"gate", text,
+                    misses.empty() ? "held" : fmt::format("MISSED: {}", fmt::join(misses, ", "))});
   }
   return format_table(rows, "l", indent);
 }
@@ -97,7 +103,8 @@ std::string call_table(const Finding& finding) {
     for (const Frame& frame : std::span(site, std::to_address(side.stack.end()))) {
       if (&frame != site && frame.line == 0) break;
       if (row == rows.size()) rows.emplace_back(sides.size() + 2);
-      rows[row++][column + 2] = (&frame == site ? "in " : "from ") + printable(describe_frame(frame));
+      rows[row++][column + 2] =
+          (&frame == site ? "in " : "from ") + printable(describe_frame(frame));
     }
   }
   return format_table(rows, "lrl", indent);
@@ -107,8 +114,8 @@ std::string finding_text(const Finding& finding) {
   std::string text = fmt::format("fault: {}", name_of(finding.kind));
   if (finding.seq) text += fmt::format(" at collective {}", with_commas(*finding.seq));
   if (finding.communicator) {
-    text += fmt::format(" {} communicator {} ({})", finding.seq ? "of" : "on", *finding.communicator,
-                        counted(finding.communicator_size, "rank"));
+    text += fmt::format(" {} communicator {} ({})", finding.seq ? "of" : "on",
+                        *finding.communicator, counted(finding.communicator_size, "rank"));
   }
   text += "\n\n" + wrap(printable(finding.summary), indent);
   if (finding.seq && !finding.sides.empty()) text += '\n' + call_table(finding);

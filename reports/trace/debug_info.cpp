@@ -30,7 +30,8 @@ std::string demangle(const char* symbol) {
   if (!full || !std::string_view(symbol).starts_with("_Z")) return symbol;
   std::string name = full.get();
   constexpr std::string_view anonymous = "(anonymous namespace)::";
-  for (size_t at = 0; (at = name.find(anonymous)) != std::string::npos;) name.erase(at, anonymous.size());
+  for (size_t at = 0; (at = name.find(anonymous)) != std::string::npos;)
+    name.erase(at, anonymous.size());
   return name.substr(0, name.find('('));
 }
 
@@ -108,8 +109,10 @@ class DebugInfo::Module {
     }
     GElf_Off offset = 0;
     GElf_Sym symbol{};
-    const char* name = dwfl_module_addrinfo(module_, pc, &offset, &symbol, nullptr, nullptr, nullptr);
-    if (stack.back().function.empty() && offset < symbol.st_size) stack.back().function = demangle(name);
+    const char* name =
+        dwfl_module_addrinfo(module_, pc, &offset, &symbol, nullptr, nullptr, nullptr);
+    if (stack.back().function.empty() && offset < symbol.st_size)
+      stack.back().function = demangle(name);
     return stack;
   }
 

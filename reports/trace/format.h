@@ -93,7 +93,7 @@ struct Header {
   int32_t pid;
   int32_t parent_pid;
   uint32_t pid_namespace;  // its inode number, or zero
-  int32_t launcher_rank;  // from RANK or the like, or -1
+  int32_t launcher_rank;   // from RANK or the like, or -1
   uint32_t definition_bytes_used;
   uint32_t lane_count;
   uint32_t segment_count;

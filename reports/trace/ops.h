@@ -49,28 +49,64 @@ enum class Op : uint8_t {
 };
 
 // NCCL's function names, in the order of Op.
-inline constexpr std::array op_symbols{
-    "ncclAllReduce", "ncclAllGather", "ncclReduceScatter", "ncclBroadcast", "ncclBcast",
-    "ncclReduce", "ncclAlltoAll", "ncclGather", "ncclScatter", "ncclSend", "ncclRecv",
-    "ncclGroupStart", "ncclGroupEnd", "ncclGroupSimulateEnd", "ncclGetUniqueId",
-    "ncclCommInitRank", "ncclCommInitRankConfig", "ncclCommInitRankScalable", "ncclCommInitAll",
-    "ncclCommSplit", "ncclCommShrink", "ncclCommFinalize", "ncclCommDestroy", "ncclCommAbort",
-    "ncclCommRevoke", "ncclMemAlloc", "ncclMemFree", "ncclCommRegister", "ncclCommDeregister",
-    "ncclCommWindowRegister", "ncclCommWindowDeregister", "ncclRedOpCreatePreMulSum",
-    "ncclRedOpDestroy", "ncclCommGetAsyncError", "ncclCommCount", "ncclCommCuDevice",
-    "ncclCommUserRank", "ncclGetVersion"};
+inline constexpr std::array op_symbols{"ncclAllReduce",
+                                       "ncclAllGather",
+                                       "ncclReduceScatter",
+                                       "ncclBroadcast",
+                                       "ncclBcast",
+                                       "ncclReduce",
+                                       "ncclAlltoAll",
+                                       "ncclGather",
+                                       "ncclScatter",
+                                       "ncclSend",
+                                       "ncclRecv",
+                                       "ncclGroupStart",
+                                       "ncclGroupEnd",
+                                       "ncclGroupSimulateEnd",
+                                       "ncclGetUniqueId",
+                                       "ncclCommInitRank",
+                                       "ncclCommInitRankConfig",
+                                       "ncclCommInitRankScalable",
+                                       "ncclCommInitAll",
+                                       "ncclCommSplit",
+                                       "ncclCommShrink",
+                                       "ncclCommFinalize",
+                                       "ncclCommDestroy",
+                                       "ncclCommAbort",
+                                       "ncclCommRevoke",
+                                       "ncclMemAlloc",
+                                       "ncclMemFree",
+                                       "ncclCommRegister",
+                                       "ncclCommDeregister",
+                                       "ncclCommWindowRegister",
+                                       "ncclCommWindowDeregister",
+                                       "ncclRedOpCreatePreMulSum",
+                                       "ncclRedOpDestroy",
+                                       "ncclCommGetAsyncError",
+                                       "ncclCommCount",
+                                       "ncclCommCuDevice",
+                                       "ncclCommUserRank",
+                                       "ncclGetVersion"};
 constexpr size_t op_count = op_symbols.size();
 static_assert(op_count == static_cast<size_t>(Op::get_version) + 1);
 
-constexpr bool is_collective(Op op) { return op <= Op::scatter; }
-constexpr bool is_p2p(Op op) { return op == Op::send || op == Op::recv; }
-constexpr bool moves_data(Op op) { return op <= Op::recv; }
+constexpr bool is_collective(Op op) {
+  return op <= Op::scatter;
+}
+constexpr bool is_p2p(Op op) {
+  return op == Op::send || op == Op::recv;
+}
+constexpr bool moves_data(Op op) {
+  return op <= Op::recv;
+}
 constexpr bool creates_communicator(Op op) {
   return op >= Op::comm_init_rank && op <= Op::comm_shrink;
 }
 
 // ncclBcast is an in-place ncclBroadcast, and ranks may mix the two.
-constexpr Op canonical(Op op) { return op == Op::bcast ? Op::broadcast : op; }
+constexpr Op canonical(Op op) {
+  return op == Op::bcast ? Op::broadcast : op;
+}
 
 // Data types, reductions and results keep NCCL's numbers, or take this one where they do not apply.
 constexpr uint8_t absent = 0xff;

@@ -72,9 +72,9 @@ std::string Reader::host() const {
 
 void Reader::read_definitions() {
   if (size_ < definitions_offset) return;
-  const std::string_view area(
-      bytes_.get() + definitions_offset,
-      std::min({size_ - definitions_offset, definitions_bytes, size_t{header_.definition_bytes_used}}));
+  const std::string_view area(bytes_.get() + definitions_offset,
+                              std::min({size_ - definitions_offset, definitions_bytes,
+                                        size_t{header_.definition_bytes_used}}));
   for (size_t offset = definition_alignment; offset < area.size();) {
     std::string_view rest = area.substr(offset);
     const auto definition = take<DefinitionHeader>(rest);
@@ -92,8 +92,9 @@ void Reader::add_definition(DefinitionId id, DefinitionKind kind, std::string_vi
       break;
     case DefinitionKind::module:
       if (const auto module = take<ModuleDefinition>(payload)) {
-        const auto build_id = std::span(module->build_id)
-                                  .first(std::min<size_t>(module->build_id_bytes, module->build_id.size()));
+        const auto build_id =
+            std::span(module->build_id)
+                .first(std::min<size_t>(module->build_id_bytes, module->build_id.size()));
         modules_[id] = {std::string(payload), fmt::format("{:02x}", fmt::join(build_id, ""))};
       }
       break;
@@ -151,7 +152,8 @@ int64_t Reader::monotonic_ns(uint64_t ticks) const {
   };
   if (last.ticks == first.ticks) return first.monotonic_ns;
   const long double span_ns = static_cast<long double>(last.monotonic_ns) - first.monotonic_ns;
-  const long double ns = first.monotonic_ns + since_first(ticks) * span_ns / since_first(last.ticks);
+  const long double ns =
+      first.monotonic_ns + since_first(ticks) * span_ns / since_first(last.ticks);
   return static_cast<int64_t>(std::clamp(ns, 0.0L, 0x1p61L));
 }
 
@@ -195,7 +197,8 @@ uint64_t Reader::used_bytes() const {
     const auto [lane, ordinal] = key;
     const uint64_t calls = lane < max_lanes ? header_.lanes.at(lane).calls : 0;
     const uint64_t filled = calls - std::min(calls, ordinal * segment_records);
-    const auto* end = reinterpret_cast<const char*>(records.data() + std::min(filled, records.size()));
+    const auto* end =
+        reinterpret_cast<const char*>(records.data() + std::min(filled, records.size()));
     used = std::max<uint64_t>(used, end - bytes_.get());
   }
   return used > 0 ? used : size_;
@@ -214,8 +217,8 @@ std::optional<Header> peek_header(const fs::path& file) {
 
 std::vector<fs::path> list_traces(const fs::path& folder) {
   std::vector<fs::path> files;
-  std::error_code absent;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, absent)) {
+  std::error_code no_folder;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, no_folder)) {
     if (entry.path().extension() == ".trace") files.push_back(entry.path());
   }
   std::ranges::sort(files);

@@ -65,7 +65,8 @@ class Reader {
   std::map<DefinitionId, ReturnAddress> modules_;
   std::map<DefinitionId, FrameDefinition> frames_;
   std::map<DefinitionId, CommunicatorDefinition> communicators_;
-  std::map<std::pair<uint32_t, uint32_t>, std::span<const Record>> segments_;  // by lane and ordinal
+  std::map<std::pair<uint32_t, uint32_t>, std::span<const Record>>
+      segments_;  // by lane and ordinal
 };
 
 // Cheap enough to poll. Empty unless the file is a trace whose header is complete.
@@ -74,7 +75,8 @@ std::optional<Header> peek_header(const std::filesystem::path& file);
 // The traces directly in `folder`, by name.
 std::vector<std::filesystem::path> list_traces(const std::filesystem::path& folder);
 
-// Gives back the reserved space. Only for a trace whose process has ended: it would kill a live one.
+// Gives back the reserved space. Only for a trace whose process has ended: it would kill a live
+// one.
 void trim(const std::filesystem::path& file);
 
 }  // namespace llmbench::trace

@@ -19,7 +19,8 @@ void Symbols::capture(const std::filesystem::path& folder) {
   symbols.load(folder);
   for (const auto& file : list_traces(folder)) {
     if (!peek_header(file)) continue;
-    for (const ReturnAddress& address : Reader(file).all_return_addresses()) symbols.frames(address);
+    for (const ReturnAddress& address : Reader(file).all_return_addresses())
+      symbols.frames(address);
   }
   Json entries = Json::array();
   for (const auto& [address, stack] : symbols.known_) {

@@ -19,8 +19,8 @@ bool kernel_trusts_tsc() {
                         O_RDONLY | O_CLOEXEC);
   if (fd < 0) return false;
   std::array<char, 8> name{};
-  const bool trusted = read(fd, name.data(), name.size() - 1) == 4 &&
-                       std::string_view(name.data()) == "tsc\n";
+  const bool trusted =
+      read(fd, name.data(), name.size() - 1) == 4 && std::string_view(name.data()) == "tsc\n";
   close(fd);
   return trusted;
 }

@@ -15,7 +15,8 @@ void* resolve_linked(trace::Op op, const void* caller);
 
 // What a program that links NCCL would have called but for the tracer. Null if NCCL is not loaded.
 inline void* linked_function(trace::Op op, const void* caller) {
-  void* function = detail::linked_functions[static_cast<size_t>(op)].load(std::memory_order_acquire);
+  void* function =
+      detail::linked_functions[static_cast<size_t>(op)].load(std::memory_order_acquire);
   return function != nullptr ? function : detail::resolve_linked(op, caller);
 }
 

@@ -63,7 +63,8 @@ int launcher_rank() {
     const char* text = std::getenv(name);
     if (text == nullptr || *text == '\0') continue;
     int rank = 0;
-    for (; *text >= '0' && *text <= '9' && rank < 100'000'000; ++text) rank = 10 * rank + *text - '0';
+    for (; *text >= '0' && *text <= '9' && rank < 100'000'000; ++text)
+      rank = 10 * rank + *text - '0';
     if (*text == '\0') return rank;
   }
   return -1;
@@ -132,7 +133,8 @@ void warn_once(const char* problem, const char* detail) {
   if (poll(&output, 1, 0) != 1 || output.revents != POLLOUT) return;
   std::array<char, 512> line{};
   std::snprintf(line.data(), line.size(), "llmbench tracer: %.320s: %.160s\n", problem, detail);
-  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, line.data(), std::strlen(line.data()));
+  [[maybe_unused]] const ssize_t written =
+      write(STDERR_FILENO, line.data(), std::strlen(line.data()));
 }
 
 }  // namespace llmbench::tracer

@@ -68,7 +68,8 @@ Common parse_common(Cursor cursor) {
   if (cursor.uleb() != return_address_column || *augmentation != 'z') return {};
   cursor.skip_block();
   // Compilers put 'R', the encoding of function addresses, last. Signal frames end in 'S'.
-  if (augmentation[std::strlen(augmentation) - 1] != 'R' || cursor.at[-1] != pcrel_sdata4) return {};
+  if (augmentation[std::strlen(augmentation) - 1] != 'R' || cursor.at[-1] != pcrel_sdata4)
+    return {};
   common.program = cursor.at;
   return common;
 }
@@ -91,7 +92,8 @@ class Interpreter {
                         cfa_words < 1 << 21 && saved_words >= 0 && saved_words < 1 << 9;
     if (!usable) return {};
     return {row_.cfa_register == rsp ? UnwindRule::stack_pointer : UnwindRule::frame_pointer,
-            static_cast<uint32_t>(cfa_words) & 0x1fffff, static_cast<uint32_t>(saved_words) & 0x1ff};
+            static_cast<uint32_t>(cfa_words) & 0x1fffff,
+            static_cast<uint32_t>(saved_words) & 0x1ff};
   }
 
  private:

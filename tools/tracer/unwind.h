@@ -1,5 +1,6 @@
 // Just enough of DWARF call-frame information to step from one return address to the next on
-// x86-64. libgcc's unwinder takes microseconds per stack, and would tie the tracer to a newer glibc.
+// x86-64. libgcc's unwinder takes microseconds per stack, and would tie the tracer to a newer
+// glibc.
 #pragma once
 
 #include <cstdint>

@@ -37,8 +37,8 @@ void bind_child(ProcessState& process, const PendingChild& child) {
   ncclComm_t handle = *child.handle;
   if (handle == nullptr) return;
   const auto ask = [&](const char* symbol) {
-    auto* query = reinterpret_cast<decltype(&ncclCommCount)>(
-        find_beside(child.library_function, symbol));
+    auto* query =
+        reinterpret_cast<decltype(&ncclCommCount)>(find_beside(child.library_function, symbol));
     int answer = -1;
     return query != nullptr && query(handle, &answer) == ncclSuccess ? answer : -1;
   };
@@ -82,7 +82,8 @@ Call& record_release(Call& call, ncclComm_t comm) {
 // ncclCommInitAll makes its id inside, but all its ranks are here, so any unique one will do.
 ncclUniqueId make_local_id(Call& call) {
   ncclUniqueId id{};
-  const std::array<uint64_t, 2> unique{static_cast<uint64_t>(getpid()), call.process().writer.now()};
+  const std::array<uint64_t, 2> unique{static_cast<uint64_t>(getpid()),
+                                       call.process().writer.now()};
   std::memcpy(id.internal, unique.data(), sizeof unique);
   return id;
 }

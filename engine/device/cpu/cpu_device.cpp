@@ -113,7 +113,8 @@ class CpuDevice final : public Device {
     launch("rotate_and_cache", [=] {
       for (int row = 0; row < qkv.rows; ++row) {
         cpu::rotate(floats(qkv, row), heads, frequencies, batch.positions[row]);
-        cpu::cache_token(floats(qkv, row), heads, context(batch, row), static_cast<float*>(kv_cache));
+        cpu::cache_token(floats(qkv, row), heads, context(batch, row),
+                         static_cast<float*>(kv_cache));
       }
     });
   }

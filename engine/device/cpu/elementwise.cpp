@@ -46,7 +46,8 @@ void normalize(const float* in, const float* weight, float epsilon, int size, fl
 void gate(const float* gate_up, int size, float* out) {
   for_each_vector(size, [&](auto d, size_t i) HWY_ATTR {
     const auto gates = hn::LoadU(d, gate_up + i);
-    const auto decay = hn::Exp(d, hn::Min(hn::Neg(gates), hn::Set(d, 80)));  // Exp must not overflow
+    const auto decay =
+        hn::Exp(d, hn::Min(hn::Neg(gates), hn::Set(d, 80)));  // Exp must not overflow
     hn::StoreU(gates / (hn::Set(d, 1) + decay) * hn::LoadU(d, gate_up + size + i), d, out + i);
   });
 }
@@ -58,7 +59,8 @@ float exponentiate_all(float* values, size_t size, float scale) {
     const auto exponent = (hn::LoadU(d, values + i) - hn::Set(d, largest)) * hn::Set(d, scale);
     // Flushed to zero before it turns subnormal, which is slow.
     const auto negligible = exponent < hn::Set(d, -80);
-    const auto weight = hn::IfThenZeroElse(negligible, hn::Exp(d, hn::Max(exponent, hn::Set(d, -80))));
+    const auto weight =
+        hn::IfThenZeroElse(negligible, hn::Exp(d, hn::Max(exponent, hn::Set(d, -80))));
     hn::StoreU(weight, d, values + i);
     sum += hn::GetLane(hn::SumOfLanes(d, weight));
   });

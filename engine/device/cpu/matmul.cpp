@@ -36,7 +36,8 @@ const char* target_name() {
 template <int rows, int panels>
 void multiply_tile(const float* in, PackedWeights weights, int first_panel, float* out) {
   const size_t inputs = weights.inputs;
-  const auto* pairs = reinterpret_cast<const uint32_t*>(weights.data) + first_panel * inputs * lanes;
+  const auto* pairs =
+      reinterpret_cast<const uint32_t*>(weights.data) + first_panel * inputs * lanes;
   hn::Vec<decltype(f32)> sums[rows][2 * panels];
   for (auto& row : sums) std::fill_n(row, 2 * panels, hn::Zero(f32));
 

@@ -1,0 +1,42 @@
+# Every target installs what it lacks first. PRESET is release, asan or tsan.
+PRESET ?= release
+PREFIX ?= /usr/local
+BUILD := $(if $(filter release,$(PRESET)),build,build-$(PRESET))
+
+.PHONY: build run test test-interop lint format benchmark install clean configure everything
+.NOTPARALLEL:
+
+build: configure
+	@cmake --build --preset $(PRESET) --target llmbench
+
+run: build
+	$(BUILD)/bin/llmbench run scenarios/concurrency.yaml
+
+test: everything
+	ctest --preset $(PRESET) --parallel $(shell nproc)
+
+test-interop: everything
+	@.ci/python-env interop
+	LLMBENCH_BUILD_DIR=$(BUILD) .cache/python-interop/bin/python -m pytest tests/interop
+
+lint: configure
+	@.ci/lint check $(BUILD)
+
+format:
+	@.ci/lint fix
+
+benchmark: everything
+	$(BUILD)/tests/benchmarks/tracer_benchmark
+
+install: build
+	cmake --install $(BUILD) --prefix "$(PREFIX)"
+
+clean:
+	rm -rf build build-asan build-tsan
+
+everything: configure
+	@cmake --build --preset $(PRESET)
+
+configure:
+	@.ci/install-packages build
+	@test -f $(BUILD)/build.ninja || cmake --preset $(PRESET)

@@ -1,0 +1,122 @@
+#include "harness/load/load_generator.h"
+
+namespace llmbench::harness {
+
+using reports::Outcome;
+
+LoadGenerator::LoadGenerator(EventLoop& loop, HttpClient& client, const Scenario& scenario,
+                             std::optional<std::string> model, reports::RunWriter& writer)
+    : loop_(loop),
+      client_(client),
+      scenario_(scenario),
+      model_(std::move(model)),
+      writer_(writer) {}
+
+LoadStatus LoadGenerator::status() const {
+  LoadStatus status = status_;
+  status.in_flight = std::ssize(in_flight_);
+  if (!in_flight_.empty()) status.oldest_sent_ns = in_flight_.begin()->second.record.sent_ns;
+  return status;
+}
+
+void LoadGenerator::start_stage(int index) {
+  const int64_t start_ns = now_ns();
+  status_ = {.stage = index,
+             .stage_started_ns = start_ns,
+             .progress = status_.progress,
+             .server_was_unreachable = status_.server_was_unreachable};
+  sent_in_stage_ = 0;
+  writer_.stage_started(start_ns);
+  if (const auto* open = std::get_if<OpenLoop>(&stage().load)) {
+    arrivals_.emplace(*open, scenario_.workload.seed, index);
+    return await_next_arrival();
+  }
+  const int users = std::get<ClosedLoop>(stage().load).concurrency;
+  for (int user = 0; user < users && may_send(start_ns); ++user) send(start_ns);
+}
+
+bool LoadGenerator::may_send(int64_t time_ns) const {
+  return (!stage().requests || sent_in_stage_ < *stage().requests) &&
+         (!stage().duration || time_ns - status_.stage_started_ns < stage().duration->count());
+}
+
+void LoadGenerator::await_next_arrival() {
+  const int64_t due_ns = status_.stage_started_ns + arrivals_->next_ns();
+  if (may_send(due_ns)) {
+    loop_.at(due_ns, [this, due_ns] {
+      if (finished_) return;
+      send(due_ns);
+      await_next_arrival();
+    });
+    return;
+  }
+  // A timed stage lasts its time even if the last arrival comes early, or its rates would be high.
+  const bool timed_out = !stage().requests || sent_in_stage_ < *stage().requests;
+  loop_.at(timed_out ? status_.stage_started_ns + stage().duration->count() : now_ns(), [this] {
+    arrivals_.reset();
+    if (!finished_) end_stage_if_drained();
+  });
+}
+
+void LoadGenerator::send(int64_t scheduled_ns) {
+  const int64_t id = ++last_id_;
+  ++sent_in_stage_;
+  InFlight& request = in_flight_[id];
+  HttpCall call{
+      .path = openai_path(scenario_.api.kind),
+      .json_body = openai_body(scenario_.api.kind, model_, make_prompt(scenario_.workload, id),
+                               scenario_.workload.params_json),
+      .on_body =
+          [this, &request](int status, std::string_view bytes, int64_t time_ns) {
+            const auto before = std::ssize(request.record.token_ns);
+            const bool wanted = request.reply.feed(status, bytes, time_ns);
+            const auto tokens = std::ssize(request.record.token_ns) - before;
+            status_.token_events += tokens;
+            status_.progress += tokens;
+            return wanted;
+          },
+      .on_end = [this, id](const HttpResult& result) { on_end(id, result); }};
+  request.record = {
+      .id = id, .stage = status_.stage, .scheduled_ns = scheduled_ns, .sent_ns = now_ns()};
+  client_.send(std::move(call));
+}
+
+void LoadGenerator::on_end(int64_t id, const HttpResult& result) {
+  const int64_t end_ns = now_ns();
+  const auto ended = in_flight_.extract(id);
+  ended.mapped().reply.finish(result, end_ns);
+  const reports::RequestRecord& record = ended.mapped().record;
+  if (record.outcome == Outcome::completed) {
+    ++status_.completed;
+    ++status_.progress;
+  } else {
+    ++status_.failed;
+  }
+  status_.server_was_unreachable |= result.unreachable;
+  if (std::holds_alternative<ClosedLoop>(stage().load) && may_send(end_ns)) send(end_ns);
+  writer_.request_ended(record);
+  end_stage_if_drained();
+}
+
+void LoadGenerator::end_stage_if_drained() {
+  if (arrivals_ || !in_flight_.empty()) return;
+  writer_.stage_ended(now_ns());
+  finished_ = status_.stage + 1 == std::ssize(scenario_.stages);
+  if (!finished_) start_stage(status_.stage + 1);
+}
+
+void LoadGenerator::abandon(Outcome outcome) {
+  finished_ = true;
+  client_.close();
+  for (auto& [id, request] : in_flight_) {
+    reports::RequestRecord& record = request.record;
+    record.outcome = outcome;
+    record.ended_ns = now_ns();
+    record.output_tokens = std::ssize(record.token_ns);
+    if (outcome == Outcome::failed) record.error = "the server ended before it had answered";
+    writer_.request_ended(record);
+  }
+  in_flight_.clear();
+}
+
+}  // namespace llmbench::harness

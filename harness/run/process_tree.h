@@ -1,0 +1,43 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <vector>
+
+#include "harness/run/launch.h"
+
+namespace llmbench::harness {
+
+// A command and all that it starts, which cannot outlive this object or this process.
+//
+// A keeper process stands between: it is the command's parent and adopts its orphans. It holds one
+// end of a socket, and kills them all when the other end closes, as it does even on SIGKILL.
+class ProcessTree {
+ public:
+  // The command gets no input, and its output goes to `log`.
+  ProcessTree(const Command& command, const std::filesystem::path& log);
+  ~ProcessTree() { kill(); }
+  ProcessTree(const ProcessTree&) = delete;
+  ProcessTree& operator=(const ProcessTree&) = delete;
+
+  pid_t root() const { return root_; }
+
+  // Exits since the last call, waiting up to `patience` for the first.
+  std::vector<reports::ProcessExit> take_exits(std::chrono::milliseconds patience = {});
+  // As of the last take_exits().
+  bool all_ended() const { return all_ended_; }
+
+  // SIGTERM to the command, then SIGKILL to whatever is left when it ends or `grace` does.
+  void stop(std::chrono::milliseconds grace);
+
+ private:
+  void kill();
+
+  pid_t keeper_ = -1;
+  pid_t root_ = -1;
+  int socket_ = -1;
+  bool root_ended_ = false;
+  bool all_ended_ = false;
+};
+
+}  // namespace llmbench::harness

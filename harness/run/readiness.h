@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "harness/load/http_client.h"
+
+namespace llmbench::harness {
+
+// Asks a server, again and again, whether it can take requests: /health must answer 200, unless
+// there is no such route, and /v1/models must answer.
+class ReadinessProbe {
+ public:
+  ReadinessProbe(EventLoop& loop, HttpClient& client) : loop_(loop), client_(client) {
+    ask_health();
+  }
+
+  bool ready() const { return ready_; }
+  bool unreachable() const { return unreachable_; }
+  // Why it is not ready, so far.
+  const std::string& obstacle() const { return obstacle_; }
+  const std::optional<std::string>& first_model() const { return first_model_; }
+
+ private:
+  void ask_health();
+  void ask_models();
+  void get(const std::string& path, const std::function<bool(int status)>& accept);
+
+  EventLoop& loop_;
+  HttpClient& client_;
+  bool ready_ = false;
+  bool unreachable_ = false;
+  std::string obstacle_ = "it has not answered";
+  std::string body_;
+  std::optional<std::string> first_model_;
+};
+
+}  // namespace llmbench::harness

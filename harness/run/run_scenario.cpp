@@ -1,0 +1,211 @@
+#include "harness/run/run_scenario.h"
+
+#include <sys/resource.h>
+
+#include <csignal>
+#include <thread>
+
+#include <fmt/core.h>
+
+#include "harness/load/load_generator.h"
+#include "harness/run/process_tree.h"
+#include "harness/run/progress_line.h"
+#include "harness/run/readiness.h"
+#include "harness/run/recording.h"
+#include "harness/run/server_plan.h"
+#include "harness/run/watchdog.h"
+#include "reports/model/wording.h"
+
+namespace llmbench::harness {
+namespace {
+
+using namespace std::chrono_literals;
+using reports::Ending;
+using reports::Outcome;
+
+constexpr auto tick = 100ms;
+constexpr size_t log_lines_shown = 20;
+
+double seconds(Duration duration) {
+  return std::chrono::duration<double>(duration).count();
+}
+
+reports::Manifest make_manifest(const Scenario& scenario, const ServerPlan& plan) {
+  reports::Manifest manifest{.command = "run",
+                             .name = scenario.name,
+                             .server = plan.description,
+                             .traced = plan.command && scenario.tracing != Tracing::off,
+                             .stall_s = seconds(scenario.stall),
+                             .gates = scenario.gates};
+  for (const Stage& stage : scenario.stages) {
+    reports::StagePlan& entry = manifest.stages.emplace_back();
+    if (const auto* closed = std::get_if<ClosedLoop>(&stage.load))
+      entry.concurrency = closed->concurrency;
+    if (const auto* open = std::get_if<OpenLoop>(&stage.load)) entry.rate_per_s = open->rate_per_s;
+  }
+  return manifest;
+}
+
+// After the server has been started, so that it keeps the limit that the user gave it.
+void raise_descriptor_limit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+class ScenarioRun {
+ public:
+  ScenarioRun(const Scenario& scenario, const Installation& installation,
+              const std::optional<std::filesystem::path>& folder)
+      : scenario_(scenario),
+        plan_(plan_server(scenario.server, installation, find_free_port())),
+        client_(loop_, parse_url(plan_.url)),
+        recording_(folder, make_manifest(scenario, plan_)) {
+    reports::replace_file(recording_.folder() / reports::run_folder::scenario,
+                          scenario.resolved_yaml);
+    loop_.on_signal({SIGINT, SIGTERM, SIGHUP}, [this] { ending_ = Ending::interrupted; });
+    if (plan_.command) {
+      if (scenario.tracing != Tracing::off) {
+        add_tracer(plan_.command->environment, installation, recording_.traces(),
+                   scenario.tracing == Tracing::keep_all);
+      }
+      server_.emplace(*plan_.command, log_file());
+      recording_.writer().launched(server_->root());
+    }
+    raise_descriptor_limit();
+  }
+
+  RunResult run() {
+    loop_.every(tick, [this] { load_ ? watch_load() : watch_startup(); });
+    watch_startup();
+    loop_.run_until([&] { return ending_ || probe_.ready(); });
+    if (!ending_) send_load();
+    progress_.clear();
+
+    const bool interrupted = ending_ == Ending::interrupted;
+    recording_.capture(*ending_);
+    if (load_) load_->abandon(fate_of_unfinished());
+    if (server_) server_->stop(ending_ == Ending::completed ? 5s : 500ms);
+    recording_.trim_traces();
+    RunResult result{recording_.analyze(), recording_.folder(), interrupted};
+    recording_.save(result.report);
+    return result;
+  }
+
+ private:
+  std::filesystem::path log_file() const {
+    return recording_.folder() / reports::run_folder::server_log;
+  }
+
+  Outcome fate_of_unfinished() const {
+    if (ending_ == Ending::stalled) return Outcome::hung;
+    return ending_ == Ending::exited ? Outcome::failed : Outcome::interrupted;
+  }
+
+  void watch_startup() {
+    const Duration waited(now_ns() - started_ns_);
+    progress_.show(server_ ? "starting the server" : "waiting for the server",
+                   fmt::format("{:.0f} s", seconds(waited)));
+    if (!server_ && probe_.unreachable()) fail_startup("does not answer: " + probe_.obstacle());
+    if (server_) {
+      // A launcher may exit happily and leave its workers to serve.
+      for (const reports::ProcessExit& exit : server_->take_exits()) {
+        if (exit.pid == server_->root() && exit.code != 0) {
+          fail_startup(reports::describe_exit(exit) + " before it was ready");
+        }
+      }
+      if (server_->all_ended()) fail_startup("exited with status 0 before it was ready");
+    }
+    if (waited > scenario_.server.startup_timeout) {
+      fail_startup(fmt::format("was not ready within server.startup_timeout ({:g} s): {}",
+                               seconds(scenario_.server.startup_timeout), probe_.obstacle()));
+    }
+  }
+
+  [[noreturn]] void fail_startup(const std::string& problem) {
+    if (!server_) throw std::runtime_error(fmt::format("the server at {} {}", plan_.url, problem));
+    recording_.capture(Ending::never_ready);
+    server_->stop(500ms);
+    recording_.trim_traces();
+    const std::vector<std::string> tail = reports::read_tail(log_file(), log_lines_shown);
+    std::string message = fmt::format("the server {}. ", problem);
+    message +=
+        tail.empty() ? "It printed nothing." : fmt::format("The end of {}:", log_file().string());
+    for (const std::string& line : tail) message += "\n    " + reports::printable(line);
+    throw std::runtime_error(message);
+  }
+
+  void send_load() {
+    recording_.observe();  // helpers that came and went during start-up are not deaths
+    load_.emplace(loop_, client_, scenario_,
+                  scenario_.api.model ? scenario_.api.model : probe_.first_model(),
+                  recording_.writer());
+    load_->start();
+    loop_.run_until(
+        [&] { return ending_ || load_->finished() || load_->status().server_was_unreachable; });
+    // A dying server closes its sockets a moment before its exit can be seen.
+    if (!ending_)
+      look_for_exits(load_->status().server_was_unreachable || load_->status().failed > 0 ? 500ms
+                                                                                          : 0ms);
+    loop_.run_until([&] { return ending_ || load_->finished(); });
+    if (!ending_) look_for_exits();
+    if (!ending_) ending_ = Ending::completed;
+    if (ending_ == Ending::exited) {
+      std::this_thread::sleep_for(tick);  // for the others that go with the first
+      look_for_exits();
+    }
+  }
+
+  void look_for_exits(std::chrono::milliseconds patience = {}) {
+    if (!server_) return;
+    std::vector<reports::ProcessExit> exits = server_->take_exits(patience);
+    std::ranges::copy(recording_.observe().exits, std::back_inserter(exits));
+    for (const reports::ProcessExit& exit : exits) {
+      if (exit.pid != server_->root() && !recording_.is_rank(exit.pid)) continue;
+      recording_.writer().process_exited(exit);
+      ending_ = ending_.value_or(Ending::exited);
+    }
+  }
+
+  void watch_load() {
+    look_for_exits();
+    const LoadStatus status = load_->status();
+    const int64_t time_ns = now_ns();
+    const Duration quiet = std::min(watchdog_.observe(status.progress, time_ns),
+                                    Duration(time_ns - status.oldest_sent_ns.value_or(time_ns)));
+    if (quiet >= scenario_.stall) ending_ = ending_.value_or(Ending::stalled);
+
+    const std::optional<int64_t> total = scenario_.stages[status.stage].requests;
+    std::string detail = fmt::format("{}{} done, {} in flight, {:.0f} tokens/s", status.completed,
+                                     total ? fmt::format("/{}", *total) : "", status.in_flight,
+                                     static_cast<double>(status.token_events) /
+                                         seconds(Duration(time_ns - status.stage_started_ns + 1)));
+    if (status.failed > 0) detail += fmt::format(", {} failed", status.failed);
+    if (quiet >= 1s) detail += fmt::format(", no token for {:.0f} s", seconds(quiet));
+    progress_.show(fmt::format("stage {} of {}", status.stage + 1, scenario_.stages.size()),
+                   detail);
+  }
+
+  const Scenario& scenario_;
+  ServerPlan plan_;
+  EventLoop loop_;
+  HttpClient client_;
+  Recording recording_;
+  std::optional<ProcessTree> server_;
+  ReadinessProbe probe_{loop_, client_};
+  std::optional<LoadGenerator> load_;
+  Watchdog watchdog_;
+  ProgressLine progress_;
+  int64_t started_ns_ = now_ns();
+  std::optional<Ending> ending_;
+};
+
+}  // namespace
+
+RunResult run_scenario(const Scenario& scenario, const Installation& installation,
+                       const std::optional<std::filesystem::path>& folder) {
+  return ScenarioRun(scenario, installation, folder).run();
+}
+
+}  // namespace llmbench::harness

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "harness/run/launch.h"
+#include "harness/scenario/scenario.h"
+
+namespace llmbench::harness {
+
+// A scenario's server, with a port filled in.
+struct ServerPlan {
+  std::optional<Command> command;  // empty for one that already runs
+  std::string url;
+  std::string description;
+};
+
+ServerPlan plan_server(const Server& server, const Installation& installation, int port);
+
+}  // namespace llmbench::harness

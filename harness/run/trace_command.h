@@ -1,0 +1,32 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "harness/run/launch.h"
+#include "reports/model/report.h"
+
+namespace llmbench::harness {
+
+struct TraceOptions {
+  std::vector<std::string> command;
+  std::optional<std::filesystem::path> folder;
+  std::chrono::nanoseconds stall = std::chrono::seconds(60);
+  bool kill_on_fault = false;
+  bool keep_all = false;
+};
+
+using ReportListener =
+    std::function<void(const reports::Report&, const std::filesystem::path& folder)>;
+
+// Runs a command under the tracer, with its streams and signals passed through, until it ends.
+// `on_report` is called once: at the first fault, or else at the end. Returns the exit code: 3
+// after a fault, and otherwise the command's.
+int trace_command(const TraceOptions& options, const Installation& installation,
+                  const ReportListener& on_report);
+
+}  // namespace llmbench::harness

@@ -1,0 +1,184 @@
+#include <iostream>
+
+#include <CLI/CLI.hpp>
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+
+#include "harness/scenario/duration.h"
+#include "tools/llmbench/commands.h"
+
+namespace llmbench::cli {
+namespace {
+
+using Action = std::function<int()>;
+
+// Adds a subcommand whose arguments live as long as the parser does.
+template <typename Arguments, typename Function>
+std::pair<CLI::App&, Arguments&> add_command(CLI::App& app, Action& action, Function function,
+                                             const char* name, const char* purpose,
+                                             const char* example) {
+  const auto arguments = std::make_shared<Arguments>();
+  CLI::App* command =
+      app.add_subcommand(name, purpose)->footer(std::string("Example:\n  ") + example);
+  command->callback(
+      [&action, function, arguments] { action = [=] { return function(*arguments); }; });
+  return {*command, *arguments};
+}
+
+void add_duration(CLI::App& command, const std::string& flag, std::chrono::nanoseconds& target,
+                  const std::string& help) {
+  const auto parse = [flag, &target](const std::string& text) {
+    try {
+      target = harness::parse_duration(text);
+    } catch (const std::invalid_argument& error) {
+      throw CLI::ValidationError(flag, error.what());
+    }
+    if (target.count() == 0) throw CLI::ValidationError(flag, "must be more than zero");
+  };
+  command.add_option_function<std::string>(flag, parse, help)
+      ->type_name("TIME")
+      ->default_str(fmt::format("{:g}s", std::chrono::duration<double>(target).count()));
+}
+
+void add_out(CLI::App& command, std::optional<std::filesystem::path>& target) {
+  command
+      .add_option_function<std::string>(
+          "--out", [&target](const std::string& folder) { target = folder; },
+          "The run folder; by default a new one under llmbench-runs/")
+      ->type_name("DIR");
+}
+
+void add_inputs(CLI::App& command, ReadArguments& arguments,
+                const std::vector<std::string>& formats) {
+  const auto store = [&arguments](const std::vector<std::string>& paths) {
+    arguments.paths.assign(paths.begin(), paths.end());
+  };
+  command.add_option_function<std::vector<std::string>>("PATH", store, "A run folder, or traces")
+      ->required();
+  command.add_option("--format", arguments.format)->check(CLI::IsMember(formats));
+}
+
+void add_run(CLI::App& app, Action& action) {
+  auto [command, arguments] = add_command<RunArguments>(
+      app, action, run, "run", "Start a server, load it, and report its speed or why it hung",
+      "llmbench run scenarios/concurrency.yaml --set server.engine.tp=4");
+  command
+      .add_option_function<std::string>(
+          "SCENARIO", [&target = arguments.scenario](const std::string& file) { target = file; },
+          "A YAML file")
+      ->required();
+  add_out(command, arguments.out);
+  command
+      .add_option("--set", arguments.overrides,
+                  "Override a dotted key of the scenario; may be repeated")
+      ->type_name("KEY=VALUE")
+      ->default_str("")
+      ->allow_extra_args(false);
+}
+
+void add_trace(CLI::App& app, Action& action, const std::vector<std::string>& traced) {
+  auto [command, options] = add_command<harness::TraceOptions>(
+      app, action, trace, "trace",
+      "Run a command with its NCCL calls recorded, and explain any hang",
+      "llmbench trace --stall 30s -- python server.py");
+  add_out(command, options.folder);
+  add_duration(command, "--stall", options.stall, "How long calls must stand still to be examined");
+  const auto add_switch = [&app = command](const char* flag, const char* off, const char* on,
+                                           bool& target, const char* help) {
+    app.add_option_function<std::string>(
+           flag, [on, &target](const std::string& value) { target = value == on; }, help)
+        ->check(CLI::IsMember({off, on}))
+        ->default_str(off);
+  };
+  add_switch("--on-fault", "keep", "kill", options.kill_on_fault,
+             "What to do with the command after a fault");
+  add_switch("--keep", "recent", "all", options.keep_all,
+             "Keep each rank's last 262,144 calls, or all");
+  options.command = traced;
+  command.add_option("COMMAND", options.command, "After --, the program and its arguments")
+      ->default_str("")
+      ->required(traced.empty());
+}
+
+void add_serve(CLI::App& app, Action& action) {
+  auto [command, options] = add_command<engine::ServeOptions>(
+      app, action, serve, "serve", "Run the reference engine, an OpenAI-compatible server",
+      "llmbench serve --model HuggingFaceTB/SmolLM2-135M-Instruct --tp 2");
+  command.add_option("--model", options.model, "builtin:tiny, a folder, or a Hugging Face name");
+  command.add_option("--tp", options.tp, "Tensor-parallel ranks")->check(CLI::Range(1, 64));
+  command.add_option("--device", options.device)->check(CLI::IsMember({"auto", "cpu", "cuda"}));
+  command.add_option("--host", options.host, "The address to listen on");
+  command.add_option("--port", options.port, "0 takes a free one")->check(CLI::Range(0, 65535));
+  command.add_option("--fault", options.fault, "A defect to plant: KIND[:rank=R,request=N,call=C]")
+      ->type_name("SPEC");
+  engine::LimitOptions& limits = options.limits;
+  const CLI::Range positive(1, 1 << 24);
+  command.add_option("--max-num-seqs", limits.max_num_seqs, "Requests in a batch")->check(positive);
+  command.add_option("--max-num-batched-tokens", limits.max_num_batched_tokens, "Tokens in a step")
+      ->check(positive);
+  command
+      .add_option("--max-num-queued-reqs", limits.max_num_queued_reqs,
+                  "Requests beyond the batch, before a 503")
+      ->check(CLI::Range(0, 1 << 24));
+  command
+      .add_option("--max-model-len", limits.max_model_len, "Tokens of prompt and output together")
+      ->check(positive);
+  command.add_option("--kv-blocks", limits.kv_blocks, "KV cache blocks, of 16 tokens each")
+      ->check(positive);
+  add_duration(command, "--health-timeout", options.health_timeout,
+               "How long work may wait before /health fails");
+}
+
+void add_readers(CLI::App& app, Action& action) {
+  auto [analyze_command, analyze_arguments] = add_command<ReadArguments>(
+      app, action, analyze, "analyze", "Report on a run folder or on traces",
+      "llmbench analyze llmbench-runs/20261225-093000-concurrency");
+  add_inputs(analyze_command, analyze_arguments, {"text", "json"});
+  auto [dump_command, dump_arguments] = add_command<ReadArguments>(
+      app, action, dump, "dump", "Print every recorded call, as text or JSON Lines",
+      "llmbench dump llmbench-runs/20261225-093000-concurrency --format jsonl");
+  add_inputs(dump_command, dump_arguments, {"text", "jsonl", "json"});
+}
+
+int parse_and_act(int argc, char** argv) {
+  CLI::App app("Benchmarks tensor-parallel LLM servers, and explains why they hang.", "llmbench");
+  app.set_version_flag("--version", "llmbench " LLMBENCH_VERSION);
+  app.footer(
+      "Exit codes: 0 pass, 1 regression, 2 bad input, 3 fault, 4 inconclusive, 130 interrupted.");
+  app.option_defaults()->always_capture_default();
+  app.require_subcommand(0, 1);
+  Action action = [&] {
+    std::cerr << app.help();
+    return exit_bad_input;
+  };
+  // A traced command is taken as it is. The parser would split an argument such as "[a,b]".
+  char** const end = argv + argc;
+  const bool tracing = argc > 1 && argv[1] == std::string_view("trace");
+  char** const dashes = tracing ? std::find(argv, end, std::string_view("--")) : end;
+  add_run(app, action);
+  add_trace(app, action, {dashes == end ? end : dashes + 1, end});
+  add_readers(app, action);
+  add_serve(app, action);
+  try {
+    app.parse(static_cast<int>(dashes - argv), argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : exit_bad_input;
+  }
+  const int code = action();
+  if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");
+  return code;
+}
+
+}  // namespace
+}  // namespace llmbench::cli
+
+int main(int argc, char** argv) {
+  try {
+    spdlog::set_default_logger(spdlog::stderr_logger_mt("llmbench"));
+    spdlog::set_pattern("%T.%e llmbench %l: %v");
+    return llmbench::cli::parse_and_act(argc, argv);
+  } catch (const std::exception& error) {
+    std::cerr << "llmbench: " << error.what() << '\n';
+    return llmbench::cli::exit_bad_input;
+  }
+}
