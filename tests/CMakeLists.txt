@@ -1,9 +1,10 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-add_library(test_support STATIC support/files.cpp)
+add_library(test_support STATIC support/files.cpp support/process.cpp support/socket.cpp)
 target_link_libraries(test_support PUBLIC GTest::gtest GTest::gmock fmt::fmt)
-target_compile_definitions(test_support PUBLIC LLMBENCH_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_compile_definitions(test_support PUBLIC
+  LLMBENCH_SOURCE_DIR="${PROJECT_SOURCE_DIR}" LLMBENCH_BUILD_DIR="${PROJECT_BINARY_DIR}")
 
 # llmbench_test(NAME SOURCES ... LIBRARIES ...): one GoogleTest program, each case a CTest test.
 function(llmbench_test name)
@@ -13,6 +14,13 @@ function(llmbench_test name)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
 endfunction()
 
+add_subdirectory(benchmarks)
 add_subdirectory(checkpoint)
+add_subdirectory(end_to_end)
+add_subdirectory(engine)
+add_subdirectory(harness)
+add_subdirectory(hostccl)
+add_subdirectory(reports)
 add_subdirectory(scenario)
 add_subdirectory(text)
+add_subdirectory(tracer)

@@ -1,0 +1,105 @@
+#include <sys/stat.h>
+
+#include <csignal>
+#include <fstream>
+#include <sstream>
+
+#include <gmock/gmock.h>
+
+#include "tests/end_to_end/run_folder.h"
+
+namespace llmbench::test {
+namespace {
+
+using nlohmann::json;
+using testing::HasSubstr;
+
+const std::string job = build_dir / "tests" / "tracer" / "nccl_job";
+
+class TraceCommand : public WithRunFolder {
+ protected:
+  std::vector<std::string> command(const std::vector<std::string>& traced,
+                                   const char* on_fault = "kill") const {
+    std::vector<std::string> argv{llmbench_program, "trace",  "--out", out, "--stall", "1s",
+                                  "--on-fault",     on_fault, "--"};
+    argv.insert(argv.end(), traced.begin(), traced.end());
+    return argv;
+  }
+};
+
+TEST_F(TraceCommand, PassesArgumentsStreamsAndTheExitStatusThrough) {
+  Process process(command({"sh", "-c", R"(cat; printf '%s|' "$@"; echo oops >&2; exit 7)", "sh",
+                           "[a,b]", "--", "--out", ""}),
+                  {}, "typed ");
+  EXPECT_EQ(process.wait(), 7);
+  EXPECT_EQ(process.out(), "typed [a,b]|--|--out||");
+  EXPECT_THAT(process.err(), testing::StartsWith("oops\n"));
+  EXPECT_THAT(process.err(), HasSubstr("No NCCL call was recorded"));
+  EXPECT_EQ(report()["verdict"], "inconclusive");
+}
+
+TEST_F(TraceCommand, AHealthyProgramPassesAndDumps) {
+  const Finished result = run_program(command({job, "healthy"}));
+  EXPECT_EQ(result.code, 0);
+  expect_analyze_agrees(0, result.err.substr(result.err.find("\n\n") + 2));
+  EXPECT_THAT(run_llmbench({"dump", out}).out,
+              testing::ContainsRegex(
+                  "# rank 2, pid .*comm 0  #8  AllReduce \\(8 × f32, sum\\) .*nccl_job.cpp:"));
+
+  std::istringstream lines(run_llmbench({"dump", out, "--format", "jsonl"}).out);
+  int all_reduces = 0;
+  for (std::string line; std::getline(lines, line);) {
+    const json record = json::parse(line);
+    if (record["op"] != "AllReduce") continue;
+    EXPECT_EQ(record["rank"], all_reduces / 8);
+    EXPECT_EQ(record["seq"], all_reduces++ % 8 + 1);
+    EXPECT_EQ(record["dtype"], "f32");
+    EXPECT_LE(record["called_ns"], record["finished_ns"]);
+  }
+  EXPECT_EQ(all_reduces, 24);
+}
+
+TEST_F(TraceCommand, NamesTheCauseOfAHang) {
+  for (const auto& [mode, kind, culprits] : {std::tuple{"wrong-size", "size_mismatch", json{1}},
+                                             {"missing", "missing_rank", json{2}},
+                                             {"stuck-kernel", "kernel_stall", json{1}},
+                                             {"both-receive", "deadlock_cycle", json{0, 1}}}) {
+    std::filesystem::remove_all(out);
+    EXPECT_EQ(run_program(command({job, mode})).code, 3) << mode;
+    EXPECT_EQ(root_cause()["kind"], kind);
+    EXPECT_EQ(root_cause()["culprits"], culprits);
+    EXPECT_FALSE(is_running(report()["ranks"][0]["pid"]));
+  }
+}
+
+TEST_F(TraceCommand, LeavesAHungCommandRunningUnlessToldOtherwise) {
+  Process process(command({job, "missing"}, "keep"));
+  ASSERT_TRUE(eventually([&] { return process.err().find("left running") != std::string::npos; }));
+  const pid_t pid = report()["ranks"][0]["pid"];
+  EXPECT_TRUE(is_running(pid));
+  process.signal(SIGTERM);
+  EXPECT_EQ(process.wait(), 3);
+  EXPECT_FALSE(is_running(pid));
+  EXPECT_EQ(run_llmbench({"analyze", out, "--format", "json"}).out, read_file(out / "report.json"));
+}
+
+TEST_F(TraceCommand, AnIdleServerIsNoFault) {
+  const std::string orders = scratch / "orders";
+  ASSERT_EQ(mkfifo(orders.c_str(), 0600), 0);
+  Process process(command({job, "idle"}), {{"ORDERS", orders}});
+  ASSERT_TRUE(eventually(
+      [&] { return read_file(out / "events.jsonl").find("stalled") != std::string::npos; }));
+  std::ofstream(orders) << "go";
+  EXPECT_EQ(process.wait(), 0);
+  EXPECT_EQ(report()["verdict"], "pass");
+}
+
+TEST_F(TraceCommand, ACommandThatCannotRunIsExit2) {
+  const Finished result = run_program(command({"no-such-program"}));
+  EXPECT_EQ(result.code, 2);
+  EXPECT_THAT(result.err, HasSubstr("cannot run no-such-program: No such file"));
+  EXPECT_EQ(run_llmbench({"trace", "--"}).code, 2);
+}
+
+}  // namespace
+}  // namespace llmbench::test

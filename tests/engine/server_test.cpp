@@ -1,0 +1,284 @@
+// `llmbench serve` as a client sees it.
+
+#include <csignal>
+#include <future>
+#include <sstream>
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <nlohmann/json.hpp>
+
+#include "tests/support/process.h"
+#include "tests/support/socket.h"
+
+namespace llmbench::test {
+namespace {
+
+using nlohmann::json;
+using testing::HasSubstr;
+
+constexpr const char* completions = "/v1/completions";
+constexpr const char* chat = "/v1/chat/completions";
+
+json request(const json& changes = json::object()) {
+  json body{{"prompt", " the of and"},
+            {"max_tokens", 40},
+            {"ignore_eos", true},
+            {"seed", 1},
+            {"return_token_ids", true}};
+  body.merge_patch(changes);
+  return body;
+}
+
+class Server {
+ public:
+  explicit Server(std::vector<std::string> flags = {}) : process(command(std::move(flags))) {
+    constexpr std::string_view before_port = "at http://127.0.0.1:";
+    if (!eventually([&] { return process.err().find(before_port) != std::string::npos; })) {
+      throw std::runtime_error(process.err());
+    }
+    port = std::stoi(process.err().substr(process.err().find(before_port) + before_port.size()));
+  }
+
+  Reply post(const char* path, const json& body) const {
+    return fetch(port, "POST", path, body.dump());
+  }
+  json choice(const json& body) const {
+    return json::parse(post(completions, body).body).at("choices").at(0);
+  }
+
+  std::vector<json> stream(const char* path, json body) const {
+    body["stream"] = true;
+    std::istringstream lines(post(path, body).body);
+    std::vector<json> events;
+    for (std::string line; std::getline(lines, line);) {
+      if (!line.empty())
+        events.push_back(line == "data: [DONE]" ? json("done") : json::parse(line.substr(6)));
+    }
+    return events;
+  }
+
+  double metric(const std::string& name, const std::string& label = "") const {
+    const std::string page = fetch(port, "GET", "/metrics").body;
+    return std::stod(
+        page.substr(page.find("} ", page.find(label, page.find("\nvllm:" + name + "{"))) + 2));
+  }
+
+  std::vector<pid_t> workers() const {
+    const std::string pid = std::to_string(process.pid());
+    std::vector<pid_t> children;
+    for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
+      if (read_file(entry.path() / "status").find("\nPPid:\t" + pid + "\n") != std::string::npos) {
+        children.push_back(std::stoi(entry.path().filename()));
+      }
+    }
+    return children;
+  }
+
+  Process process;
+  int port = 0;
+
+ private:
+  static std::vector<std::string> command(std::vector<std::string> flags) {
+    flags.insert(flags.begin(), {llmbench_program, "serve", "--port=0"});
+    return flags;
+  }
+};
+
+TEST(Serve, StreamedAndWholeRepliesAgree) {
+  const Server server({"--tp=2"});
+  const json body = request({{"prompt", nullptr},
+                             {"messages", {{{"role", "user"}, {"content", " the of"}}}},
+                             {"stream_options", {{"include_usage", true}}}});
+  const json whole = json::parse(server.post(chat, body).body);
+  EXPECT_EQ(whole["object"], "chat.completion");
+  EXPECT_EQ(whole["usage"]["completion_tokens"], 40);
+  EXPECT_EQ(whole["choices"][0]["finish_reason"], "length");
+
+  const std::vector<json> events = server.stream(chat, body);
+  ASSERT_EQ(events.size(), 1 + 40 + 2);
+  EXPECT_EQ(events[0]["choices"][0]["delta"]["role"], "assistant");
+  std::string text;
+  for (int i = 1; i <= 40; ++i)
+    text += events[i]["choices"][0]["delta"]["content"].get<std::string>();
+  EXPECT_EQ(text, whole["choices"][0]["message"]["content"]);
+  EXPECT_EQ(events[40]["choices"][0]["finish_reason"], "length");
+  EXPECT_EQ(events[41]["usage"], whole["usage"]);
+  EXPECT_EQ(events[42], "done");
+
+  EXPECT_EQ(json::parse(fetch(server.port, "GET", "/v1/models").body)["data"][0]["id"],
+            "builtin:tiny");
+  EXPECT_EQ(server.metric("generation_tokens_total"), 80);
+  EXPECT_EQ(server.metric("time_to_first_token_seconds_count"), 2);
+}
+
+TEST(Serve, ASeededRequestIsTheSameAloneInABatchAndPreempted) {
+  const Server server({"--tp=2", "--kv-blocks=24", "--max-num-batched-tokens=16"});
+  const auto tokens = [&](int seed) {
+    return server.choice(
+        request({{"seed", seed}, {"max_tokens", 300}, {"repetition_penalty", 1.3}}))["token_ids"];
+  };
+  std::vector<std::future<json>> together;
+  together.reserve(6);
+  for (int seed = 0; seed < 6; ++seed)
+    together.push_back(std::async(std::launch::async, tokens, seed));
+  for (const auto& reply : together) reply.wait();
+  EXPECT_GT(server.metric("num_preemptions_total"), 0);
+  for (int seed = 0; seed < 6; ++seed) EXPECT_EQ(together[seed].get(), tokens(seed));
+  EXPECT_NE(tokens(0), tokens(1));
+  EXPECT_EQ(server.metric("kv_cache_usage_perc"), 0);
+}
+
+TEST(Serve, StopsAtAStopStringOrEos) {
+  const Server server;
+  const std::string text = server.choice(request())["text"];
+  const size_t space = text.find(' ', text.size() / 2);
+  const std::string stop = text.substr(space, 2);
+  const json stopped = server.choice(request({{"stop", stop}}));
+  EXPECT_EQ(stopped["text"], text.substr(0, text.find(stop)));
+  EXPECT_EQ(stopped["finish_reason"], "stop");
+
+  // So hot that every token, EOS included, is soon drawn.
+  json hot = request({{"temperature", 100}, {"max_tokens", 2000}, {"presence_penalty", 2}});
+  const std::vector<int> endless = server.choice(hot)["token_ids"];
+  const auto eos = std::ranges::find(endless, 2);
+  ASSERT_NE(eos, endless.end());
+  hot["ignore_eos"] = false;
+  EXPECT_EQ(server.choice(hot)["token_ids"], json(std::vector(endless.begin(), eos + 1)));
+}
+
+TEST(Serve, ABadRequestGetsItsCauseAndDisturbsNoOther) {
+  const Server server;
+  const json before = server.choice(request());
+  Socket bystander = Socket::connect_to(server.port);
+  bystander.write(
+      http_request("POST", completions, request({{"max_tokens", 1000}, {"stream", true}}).dump()));
+  const auto expect = [](const Reply& reply, int status, const std::string& cause) {
+    EXPECT_EQ(reply.status, status) << cause;
+    EXPECT_THAT(json::parse(reply.body)["error"]["message"].get<std::string>(), HasSubstr(cause));
+  };
+  for (const auto& [change, cause] : std::map<std::string, std::string>{
+           {R"({"prompt": null})", "'prompt' is required"},
+           {R"({"prompt": ""})", "must not be empty"},
+           {R"({"prompt": [5, 100000]})", "token ids below"},
+           {R"({"max_tokens": 0})", "'max_tokens' must be"},
+           {R"({"max_tokens": 1.5})", "'max_tokens' must be"},
+           {R"({"max_tokens": 2046})", "maximum context length is 2048"},
+           {R"({"temperature": -1})", "'temperature' must be"},
+           {R"({"top_p": 0})", "'top_p' must be"},
+           {R"({"presence_penalty": "high"})", "'presence_penalty' must be"},
+           {R"({"stop": [""]})", "'stop' must be"},
+           {R"({"stream": "yes"})", "'stream' must be"},
+           {R"({"n": 2})", "'n' must be 1"},
+           {R"({"logprobs": 3})", "'logprobs' is not supported"}}) {
+    expect(server.post(completions, request(json::parse(change))), 400, cause);
+  }
+  expect(server.post(chat, {{"messages", {1}}}), 400, "role and content");
+  expect(server.post(completions, request({{"model", "other"}})), 404, "builtin:tiny");
+  expect(fetch(server.port, "POST", completions, "{\"prompt\": \"\xff"), 400, "not valid JSON");
+  expect(fetch(server.port, "POST", completions, std::string(100'000, '[')), 400, "nested");
+  expect(fetch(server.port, "POST", completions, std::string(9 << 20, ' ')), 413, "8 MiB");
+  expect(fetch(server.port, "GET", completions), 405, "POST");
+  expect(fetch(server.port, "GET", "/nowhere"), 404, "no such route");
+  expect(fetch(server.port, "NOT HTTP", "/"), 400, "malformed");
+  EXPECT_THAT(bystander.read_through("0\r\n\r\n"), HasSubstr("[DONE]"));
+  EXPECT_EQ(server.choice(request()), before);
+}
+
+TEST(Serve, KeepsAConnectionAliveAcrossPipelinedRequests) {
+  const Server server;
+  Socket client = Socket::connect_to(server.port);
+  client.write(http_request("POST", completions, request().dump()) +
+               http_request("GET", "/health?verbose"));
+  EXPECT_THAT(client.read_message(), HasSubstr("text_completion"));
+  EXPECT_THAT(client.read_message(), HasSubstr("\"ok\""));
+}
+
+// Stopping a worker holds requests in place for as long as the test needs.
+TEST(Serve, AFullQueueGets503AndClientsThatLeaveFreeTheirBlocks) {
+  const Server server({"--tp=2", "--max-num-seqs=1", "--max-num-queued-reqs=1"});
+  kill(server.workers().at(0), SIGSTOP);
+  {
+    const std::array clients{Socket::connect_to(server.port), Socket::connect_to(server.port)};
+    clients[0].write(http_request("POST", completions,
+                                  request({{"max_tokens", 2000}, {"stream", true}}).dump()));
+    clients[1].write(http_request("POST", completions, request({{"max_tokens", 2000}}).dump()));
+    ASSERT_TRUE(eventually([&] {
+      return server.metric("num_requests_running") == 1 &&
+             server.metric("num_requests_waiting") == 1;
+    }));
+    EXPECT_EQ(server.post(completions, request()).status, 503);
+    EXPECT_GT(server.metric("kv_cache_usage_perc"), 0);
+  }
+  fetch(server.port, "GET", "/health");  // by now it has seen them go
+  kill(server.workers().at(0), SIGCONT);
+  EXPECT_TRUE(eventually([&] { return server.metric("request_success_total", "abort") == 2; }));
+  EXPECT_EQ(server.metric("kv_cache_usage_perc"), 0);
+  EXPECT_EQ(server.post(completions, request()).status, 200);
+}
+
+TEST(Serve, HealthFailsOnlyWhileWorkWaitsAndNoStepFinishes) {
+  const Server server({"--tp=2", "--health-timeout=50ms"});
+  const auto health = [&] { return fetch(server.port, "GET", "/health").status; };
+  kill(server.workers().at(0), SIGSTOP);
+  EXPECT_EQ(health(), 200);
+  Socket client = Socket::connect_to(server.port);
+  client.write(http_request("POST", completions, request().dump()));
+  EXPECT_TRUE(eventually([&] { return health() == 503; }));
+  kill(server.workers().at(0), SIGCONT);
+  client.read_message();
+  EXPECT_EQ(health(), 200);
+}
+
+TEST(Serve, AnIdleServerHasNoRunningThread) {
+  const Server server({"--tp=4"});
+  server.choice(request());
+  std::vector<pid_t> ranks = server.workers();
+  ranks.push_back(server.process.pid());
+  ASSERT_EQ(ranks.size(), 4);
+  // A thread that spun, or woke on a timer, would keep adding to its time on a core.
+  const auto cpu_times = [&] {
+    std::string times;
+    for (const pid_t rank : ranks) {
+      for (const auto& task :
+           std::filesystem::directory_iterator("/proc/" + std::to_string(rank) + "/task")) {
+        times += read_file(task.path() / "schedstat");
+      }
+    }
+    return times;
+  };
+  std::string last;
+  int unchanged = 0;
+  EXPECT_TRUE(eventually([&] {
+    const std::string before = std::exchange(last, cpu_times());
+    unchanged = before == last ? unchanged + 1 : 0;
+    return unchanged == 10;
+  }));
+}
+
+TEST(Serve, NoRankOutlivesAnother) {
+  for (const auto [victim, signal, code] :
+       {std::array{0, SIGTERM, 0}, {0, SIGINT, 0}, {0, SIGKILL, 128 + SIGKILL}, {2, SIGKILL, 3}}) {
+    Server server({"--tp=3"});
+    const std::vector<pid_t> workers = server.workers();
+    kill(victim == 0 ? server.process.pid() : workers.at(1), signal);
+    EXPECT_EQ(server.process.wait(), code) << server.process.err();
+    EXPECT_TRUE(eventually([&] { return std::ranges::none_of(workers, is_running); }));
+  }
+}
+
+TEST(Serve, ABadOptionIsExit2WithItsCause) {
+  const Server other;
+  for (const auto& [flag, cause] : std::map<std::string, std::string>{
+           {"--device=cuda", "no CUDA back end"},
+           {"--tp=10", "9 attention heads"},
+           {"--model=./nowhere", "nowhere"},
+           {"--port=" + std::to_string(other.port), "Address already in use"}}) {
+    const Finished result = run_llmbench({"serve", flag});
+    EXPECT_EQ(result.code, 2);
+    EXPECT_THAT(result.err, HasSubstr(cause));
+  }
+}
+
+}  // namespace
+}  // namespace llmbench::test

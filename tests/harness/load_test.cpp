@@ -1,0 +1,163 @@
+#include <cmath>
+#include <set>
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "harness/load/openai.h"
+#include "harness/run/watchdog.h"
+#include "tests/support/socket.h"
+
+namespace llmbench::harness {
+namespace {
+
+using reports::Outcome;
+using reports::RequestRecord;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+TEST(Sse, AcceptsEveryLineEndingSplitAtAnyByte) {
+  const std::string_view stream =
+      ": ping\n\ndata: one\r\n\r\nevent: x\rdata:two\rdata:  lines\r\rerror: three\n\ndata: [DONE]";
+  for (size_t split = 0; split <= stream.size(); ++split) {
+    std::vector<std::string> events;
+    const auto keep = [&](std::string_view data, bool is_error) {
+      events.emplace_back(is_error ? "!" : "").append(data);
+    };
+    SseParser parser;
+    parser.feed(stream.substr(0, split), keep);
+    parser.feed(stream.substr(split), keep);
+    parser.finish(keep);
+    ASSERT_THAT(events, ElementsAre("one", "two\n lines", "!three", "[DONE]")) << split;
+  }
+}
+
+TEST(Sse, RefusesAnEndlessLine) {
+  EXPECT_FALSE(
+      SseParser().feed(std::string(SseParser::max_event_bytes + 1, 'x'), [](auto, auto) {}));
+}
+
+// Event i arrives at time i + 1.
+RequestRecord read_events(const std::vector<std::string>& events, const HttpResult& end = {200}) {
+  RequestRecord record;
+  OpenAiReply reply(record);
+  int64_t time = 0;
+  for (const std::string& event : events) reply.feed(200, "data: " + event + "\n\n", ++time);
+  reply.finish(end, ++time);
+  return record;
+}
+
+constexpr const char* token = R"({"choices": [{"delta": {"content": "a"}}]})";
+
+TEST(OpenAi, OnlyTokensAreTimedAndUsageCountsThem) {
+  const RequestRecord record = read_events(
+      {R"({"choices": [{"delta": {"role": "assistant", "content": ""}}]})", token,
+       R"({"choices": [{"delta": {"content": ""}}]})",
+       R"({"choices": [{"delta": {"reasoning_content": "b"}}]})", R"({"choices": [{"text": "c"}]})",
+       R"({"choices": [{"delta": {"content": ""}, "finish_reason": "stop"}]})",
+       R"({"choices": [], "usage": {"prompt_tokens": 9, "completion_tokens": 6}})", "[DONE]"});
+  EXPECT_EQ(record.outcome, Outcome::completed);
+  EXPECT_THAT(record.token_ns, ElementsAre(2, 3, 4, 5));
+  EXPECT_EQ(std::pair(record.prompt_tokens, record.output_tokens),
+            std::pair(int64_t{9}, int64_t{6}));
+  EXPECT_EQ(read_events({token, token, "[DONE]"}).output_tokens, 2);
+}
+
+TEST(OpenAi, AReplyThatDoesNotEndProperlyIsAFailure) {
+  for (const auto& [record, cause] :
+       {std::pair{read_events({token}), "neither a finish reason"},
+        {read_events({token, R"({"error": {"message": "out of memory"}})", "[DONE]"}),
+         "out of memory"},
+        {read_events({R"({"choices": [{"finish_reason": "abort"}]})", "[DONE]"}), "abort"},
+        {read_events({"<html>", "[DONE]"}), "not a JSON object"},
+        {read_events({token, "[DONE]"}, {200, "the connection was closed"}), "closed"}}) {
+    EXPECT_EQ(record.outcome, Outcome::failed);
+    EXPECT_THAT(record.error, HasSubstr(cause));
+  }
+}
+
+TEST(OpenAi, ParamsOverrideTheBodyAndPromptsAreEscaped) {
+  EXPECT_EQ(openai_body(ApiKind::openai_completions, "m", {"a \"b\"", 3},
+                        R"({"ignore_eos": null, "stream_options": null, "top_k": 5})"),
+            R"({"model":"m","prompt":"a \"b\"","max_tokens":3,"stream":true,"top_k":5})"
+            "\n");
+}
+
+TEST(Workload, DependsOnlyOnTheSeedAndTheRequest) {
+  const Workload workload{.prompt_tokens = {4, 6}, .output_tokens = {1, 2}, .seed = 3};
+  std::set<std::pair<int64_t, int>> shapes;
+  for (int request = 1; request <= 200; ++request) {
+    const Prompt prompt = make_prompt(workload, request);
+    shapes.emplace(std::ranges::count(prompt.text, ' '), prompt.output_tokens);
+    EXPECT_EQ(prompt.text, make_prompt(workload, request).text);
+    EXPECT_NE(prompt.text, make_prompt(workload, request + 1).text);
+  }
+  EXPECT_EQ(shapes, (decltype(shapes){{4, 1}, {4, 2}, {5, 1}, {5, 2}, {6, 1}, {6, 2}}));
+}
+
+TEST(Workload, ArrivalsKeepTheirRate) {
+  ArrivalSchedule constant({4, Arrival::constant}, 0, 0);
+  for (const int64_t expected : {0, 250'000'000, 500'000'000})
+    EXPECT_EQ(constant.next_ns(), expected);
+
+  ArrivalSchedule poisson({1000, Arrival::poisson}, 0, 0);
+  int64_t last = poisson.next_ns();
+  int long_gaps = 0;
+  for (int i = 0; i < 10'000; ++i) {
+    const int64_t previous = std::exchange(last, poisson.next_ns());
+    long_gaps += last - previous > 1'000'000 ? 1 : 0;
+  }
+  EXPECT_NEAR(static_cast<double>(last), 1e10, 3e8);
+  EXPECT_NEAR(long_gaps, 10'000 / std::exp(1), 150);
+}
+
+TEST(Watchdog, CountsQuietTimeButNotItsOwnSuspension) {
+  Watchdog watchdog;
+  EXPECT_EQ(watchdog.observe(1, 100).count(), 0);
+  EXPECT_EQ(watchdog.observe(1, 300).count(), 200);
+  EXPECT_EQ(watchdog.observe(2, 400).count(), 0);
+  EXPECT_EQ(watchdog.observe(2, 60'000'000'000), std::chrono::milliseconds(500));
+}
+
+// Each call's body, or its error.
+std::vector<std::string> get_in_turn(const std::string& raw_reply, int calls) {
+  const test::MockServer server([&](test::Socket& client) {
+    client.read_message();
+    client.write(raw_reply);
+  });
+  EventLoop loop;
+  HttpClient client(loop, parse_url(server.url()));
+  std::vector<std::string> results(calls);
+  for (std::string& result : results) {
+    bool ended = false;
+    client.send({.path = "/",
+                 .on_body = [&](int, std::string_view bytes,
+                                int64_t) { return !result.append(bytes).empty(); },
+                 .on_end =
+                     [&](const HttpResult& end) {
+                       if (!end.error.empty()) result = end.error;
+                       ended = true;
+                     }});
+    loop.run_until([&] { return ended; });
+  }
+  return results;
+}
+
+TEST(HttpClient, ReadsEachFramingAndReconnectsWhenAKeptConnectionWasClosed) {
+  for (const char* reply :
+       {"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nhi", "HTTP/1.0 200 OK\r\n\r\nhi",
+        "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
+        "1\r\nh\r\n1\r\ni\r\n0\r\n\r\n"}) {
+    EXPECT_THAT(get_in_turn(reply, 2), ElementsAre("hi", "hi"));
+  }
+}
+
+TEST(HttpClient, ReportsBrokenFraming) {
+  EXPECT_THAT(get_in_turn("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nhi", 1),
+              ElementsAre(HasSubstr("closed during")));
+  EXPECT_THAT(get_in_turn("", 1), ElementsAre(HasSubstr("closed before")));
+  EXPECT_THAT(get_in_turn("garbage\r\n\r\n", 1), ElementsAre(HasSubstr("malformed")));
+}
+
+}  // namespace
+}  // namespace llmbench::harness

@@ -1,0 +1,230 @@
+#include <csignal>
+#include <random>
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "tests/reports/job_builder.h"
+
+namespace llmbench::test {
+namespace {
+
+using namespace reports;
+using testing::Contains;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using trace::Op;
+using Ranks = JobBuilder::Ranks;
+
+constexpr JobBuilder::Details stuck{Progress::started};
+
+std::pair<std::string_view, Ranks> cause_of(const JobBuilder& job) {
+  const Report report = job.diagnose();
+  if (report.findings.empty()) return {name_of(report.verdict), {}};
+  return {name_of(report.findings[0].kind), report.findings[0].culprits};
+}
+
+auto is(std::string_view kind, const Ranks& culprits = {}) {
+  return testing::Pair(kind, culprits);
+}
+
+// A broadcast, three all-reduces of a size that changes from step to step, and an all-gather.
+void run_steps(JobBuilder& job, int steps) {
+  for (int step = 1; step <= steps; ++step) {
+    job.call(job.all, broadcast(), {.line = 10});
+    for (int line = 20; line < 23; ++line) job.call(job.all, all_reduce(64 * step), {.line = line});
+    job.call(job.all, all_gather(), {.line = 30});
+  }
+}
+
+TEST(Mismatch, NamesTheFieldAndBlamesTheMinority) {
+  const Signature usual{Op::reduce, bf16, 0, 0, 8};
+  for (const auto& [kind, odd] :
+       std::map<std::string_view, Signature>{{"op_mismatch", all_gather()},
+                                             {"dtype_mismatch", {Op::reduce, int64, 0, 0, 8}},
+                                             {"size_mismatch", {Op::reduce, bf16, 0, 0, 9}},
+                                             {"root_mismatch", {Op::reduce, bf16, 0, 1, 8}},
+                                             {"reduce_op_mismatch", {Op::reduce, bf16, 2, 0, 8}}}) {
+    JobBuilder job(3);
+    job.call({0}, odd).call({1, 2}, usual);
+    EXPECT_THAT(cause_of(job), is(kind, {0}));
+  }
+}
+
+TEST(Mismatch, HistoryOutranksSevenAgainstOne) {
+  JobBuilder job(8);
+  run_steps(job, 3);
+  const Ranks workers{1, 2, 3, 4, 5, 6, 7};
+  job.call(job.all, broadcast()).call({0}, all_reduce()).call(workers, broadcast());
+  EXPECT_THAT(cause_of(job), is("op_mismatch", workers));
+  EXPECT_EQ(job.diagnose().findings[0].seq, 17);
+}
+
+TEST(Mismatch, WithoutHistoryTwoRanksAreATie) {
+  JobBuilder job(2);
+  job.call(job.all, broadcast()).call({0}, all_reduce()).call({1}, all_gather());
+  EXPECT_THAT(cause_of(job), is("op_mismatch"));
+}
+
+TEST(Mismatch, ASizeIsJudgedByTheCallThatItAlwaysEchoed) {
+  JobBuilder job(2);
+  run_steps(job, 3);
+  job.call(job.all, broadcast())
+      .call(job.all, all_reduce(999))
+      .call({0}, all_reduce(64))
+      .call({1}, all_reduce(999));
+  EXPECT_THAT(cause_of(job), is("size_mismatch", {0}));
+}
+
+TEST(Mismatch, ASizeThatAlwaysVariedIsATie) {
+  JobBuilder job(2);
+  run_steps(job, 3);
+  job.call(job.all, broadcast()).call({0}, all_reduce(64)).call({1}, all_reduce(999));
+  EXPECT_THAT(cause_of(job), is("size_mismatch"));
+}
+
+TEST(Mismatch, RequestsOfRandomLengthsSetNoPatternForWhenOneEnds) {
+  for (unsigned seed = 0; seed < 100; ++seed) {
+    std::mt19937 random(seed);
+    JobBuilder job(4);
+    for (int request = 0; request < 200; ++request) {
+      job.call(job.all, broadcast());
+      for (auto steps = request == 199 ? 2 : 1 + random() % 3; steps > 0; --steps) {
+        job.call(job.all, all_reduce()).call(job.all, all_gather());
+      }
+    }
+    job.call({0, 1, 3}, seed % 2 == 0 ? all_reduce() : broadcast())
+        .call({2}, seed % 2 == 0 ? broadcast() : all_reduce());
+    ASSERT_THAT(cause_of(job), is("op_mismatch", {2})) << "seed " << seed;
+  }
+}
+
+TEST(Mismatch, ASkippedCallIsTracedBackToItsLine) {
+  JobBuilder job(2);
+  run_steps(job, 3);
+  job.call(job.all, broadcast(), {.line = 10});
+  for (const int line : {20, 21, 22}) job.call({1}, all_reduce(), {.line = line});
+  for (const int line : {20, 22}) job.call({0}, all_reduce(), {.line = line});
+  job.call(job.all, all_gather(), {.line = 30});
+  EXPECT_THAT(cause_of(job), is("op_mismatch", {0}));
+  EXPECT_THAT(
+      job.diagnose().findings[0].evidence,
+      Contains(HasSubstr("skipped the AllReduce at model.py:21, which was due as collective 18")));
+}
+
+TEST(Mismatch, TheFirstIsTheRootCauseWhicheverCommunicatorItIsOn) {
+  JobBuilder job(4);
+  const int trio = job.add_communicator({3, 2, 1});
+  job.call({1, 2}, all_reduce(), {.communicator = trio})
+      .call({3}, all_gather(), {.communicator = trio});
+  job.call({0}, broadcast()).call({1, 2, 3}, all_reduce());
+  EXPECT_THAT(cause_of(job), is("op_mismatch", {3}));
+}
+
+TEST(Stall, WaitsAreFollowedAcrossCommunicatorsAndReceives) {
+  JobBuilder job(4);
+  job.supervise("trace", Ending::stalled);
+  const int pair = job.add_communicator({1, 2});
+  job.call({0}, all_reduce(), stuck).call({1}, all_gather(), {Progress::started, pair});
+  job.call({2}, transfer(Op::recv, 3), stuck);
+  EXPECT_THAT(cause_of(job), is("missing_rank", {3}));
+}
+
+TEST(Stall, OnlyTheRanksInACycleAreItsCulprits) {
+  JobBuilder job(3);
+  job.supervise("trace", Ending::stalled);
+  const int first = job.add_communicator({1, 2});
+  const int second = job.add_communicator({1, 2});
+  job.call({0}, all_reduce(), stuck);
+  job.call({1}, all_reduce(), {Progress::started, first})
+      .call({1}, all_reduce(), {Progress::enqueued, second});
+  job.call({2}, all_reduce(), {Progress::started, second})
+      .call({2}, all_reduce(), {Progress::enqueued, first});
+  EXPECT_THAT(cause_of(job), is("deadlock_cycle", {1, 2}));
+}
+
+TEST(Stall, TheDeviceTellsAStuckKernelFromAStuckCollective) {
+  JobBuilder job(3);
+  job.supervise("trace", Ending::stalled);
+  job.call(job.all, all_reduce(), stuck);
+  EXPECT_THAT(cause_of(job), is("collective_stall"));
+  job.evidence.ranks[1].calls[0].progress = Progress::enqueued;
+  EXPECT_THAT(cause_of(job), is("kernel_stall", {1}));
+}
+
+TEST(Stall, WithoutDeviceEventsCallCountsStillShowAMissingRank) {
+  JobBuilder job(3);
+  job.supervise("trace", Ending::stalled);
+  job.call(job.all, all_reduce(), {Progress::returned})
+      .call({0, 2}, all_reduce(), {Progress::returned});
+  EXPECT_THAT(cause_of(job), is("missing_rank", {1}));
+}
+
+TEST(Stall, AnUnseenRankIsBlamedOnlyIfNothingElseExplainsTheWait) {
+  JobBuilder job(3);
+  job.supervise("trace", Ending::stalled);
+  job.evidence.ranks.erase(2);
+  job.evidence.communicators[0].members.erase(2);
+  job.call({0}, all_reduce(), stuck);
+  EXPECT_THAT(cause_of(job), is("missing_rank", {1}));
+  job.call({1}, all_reduce(), stuck);
+  EXPECT_THAT(cause_of(job), is("dead_rank", {2}));
+  EXPECT_THAT(job.diagnose().findings[0].evidence, Contains(HasSubstr("inferred")));
+}
+
+TEST(Stall, WorkersWaitingForTheNextStepAreIdleUnlessRequestsAre) {
+  JobBuilder job(3);
+  run_steps(job, 2);
+  job.call({1, 2}, broadcast(), {.progress = Progress::started, .line = 10});
+  job.supervise("trace", Ending::stalled);
+  EXPECT_THAT(cause_of(job), is("pass"));
+  job.supervise("run", Ending::completed);
+  EXPECT_THAT(cause_of(job), is("pass"));
+  job.supervise("run", Ending::stalled);
+  EXPECT_THAT(cause_of(job), is("host_stall"));
+}
+
+TEST(Stall, AnUnfinishedCallWithNoObservedStallIsInconclusive) {
+  JobBuilder job(2);
+  job.call({0}, all_reduce(), stuck);
+  EXPECT_THAT(cause_of(job), is("inconclusive"));
+  EXPECT_THAT(cause_of(JobBuilder(0)), is("inconclusive"));
+}
+
+TEST(Death, TheCrashIsBlamedAndNotWhatItBroughtDown) {
+  JobBuilder job(3);
+  job.supervise("run", Ending::exited);
+  job.evidence.ranks[0].exit = {.pid = 100, .time_ns = 1, .code = 3};
+  job.evidence.ranks[1].exit = {.pid = 101, .time_ns = 2, .signal = SIGTERM};
+  job.evidence.ranks[2].exit = {.pid = 102, .time_ns = 3, .signal = SIGSEGV};
+  EXPECT_THAT(cause_of(job), is("dead_rank", {2}));
+  EXPECT_EQ(job.diagnose().findings[0].summary, "Rank 2 died of signal 11 (SIGSEGV).");
+
+  job.evidence.ranks[2].exit->time_ns = 5'000'000'000;
+  EXPECT_THAT(cause_of(job), is("dead_rank", {0})) << "what came much later is no cause";
+}
+
+TEST(Death, ATracedProgramMayEndAsItLikesIfNobodyIsLeftWaiting) {
+  JobBuilder job(2);
+  run_steps(job, 1);
+  job.supervise("trace", Ending::exited);
+  job.evidence.ranks[1].exit = {.pid = 101, .code = 1};
+  EXPECT_THAT(job.diagnose().findings, IsEmpty());
+}
+
+TEST(InFlight, AreTheRequestsOpenAtTheDivergence) {
+  JobBuilder job(3);
+  job.call({0, 1}, all_reduce()).call({2}, broadcast());
+  job.evidence.ranks[2].calls[0].called_ns = 50;
+  reports::Run& run = job.supervise("run", Ending::stalled);
+  run.manifest.stages.resize(1);
+  run.stages.resize(1);
+  run.requests = {{.id = 1, .sent_ns = 10, .ended_ns = 40},
+                  {.id = 2, .outcome = Outcome::hung, .sent_ns = 45, .ended_ns = 900},
+                  {.id = 3, .outcome = Outcome::hung, .sent_ns = 60, .ended_ns = 900}};
+  EXPECT_THAT(job.diagnose().findings.at(0).requests_in_flight, ElementsAre(2));
+}
+
+}  // namespace
+}  // namespace llmbench::test
