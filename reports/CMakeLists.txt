@@ -4,8 +4,9 @@ target_link_libraries(reports_model
 
 # trace/writer.cpp is built into the tracer.
 add_library(reports STATIC
-  diagnose/calls.cpp diagnose/deaths.cpp diagnose/diagnose.cpp diagnose/habits.cpp
-  diagnose/mismatch.cpp diagnose/performance.cpp diagnose/stall.cpp diagnose/waits.cpp
+  diagnose/calls.cpp diagnose/deaths.cpp diagnose/diagnose.cpp diagnose/doubts.cpp
+  diagnose/habits.cpp diagnose/mismatch.cpp diagnose/performance.cpp diagnose/stall.cpp
+  diagnose/transfer_mismatch.cpp diagnose/waits.cpp
   readers/inputs.cpp readers/run_folder.cpp readers/trace_set.cpp readers/traces.cpp
   render/dump.cpp render/json.cpp render/table.cpp render/text.cpp
   trace/debug_info.cpp trace/reader.cpp trace/symbols.cpp)

@@ -25,7 +25,12 @@ Communicator::Communicator(Membership membership)
     : membership_(membership),
       corrupts_on_mismatch_(corruption_is_selected()),
       segment_(membership.id, membership.size, membership.rank),
-      profiler_(membership.id, membership.size, membership.rank) {}
+      profiler_(membership.id, membership.size, membership.rank),
+      turns_(1 + 2 * membership.size) {}
+
+Communicator::Turns& Communicator::turns(const Call& call) {
+  return turns_[call.is_p2p() ? 1 + 2 * call.root + (call.function == Function::send ? 1 : 0) : 0];
+}
 
 std::optional<Membership> Communicator::split(int color, int key) {
   // No rank can be two splits ahead of another, so two request slots are enough.
@@ -56,7 +61,8 @@ void Communicator::abort() {
 }
 
 void Communicator::work_ended() {
-  if (unfinished_.fetch_sub(1) == 1) doorbell().ring();
+  unfinished_.fetch_sub(1);
+  doorbell().ring();
 }
 
 void Communicator::await_work() const {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "engine/hostccl/profiler.h"
 #include "engine/hostccl/segment.h"
@@ -40,6 +41,14 @@ class Communicator {
   void abort();
   bool aborted() const { return aborted_.load(); }
 
+  // Transfers that use the same channels take turns, in the order of their calls and whatever
+  // their streams. Collectives share one queue; sends and receives have one per peer.
+  struct Turns {
+    uint64_t issued = 0;
+    std::atomic<uint64_t> ended = 0;
+  };
+  Turns& turns(const Call& call);
+
   void work_enqueued() { unfinished_.fetch_add(1); }
   void work_ended();
   void await_work() const;
@@ -49,6 +58,7 @@ class Communicator {
   bool corrupts_on_mismatch_;
   Segment segment_;
   Profiler profiler_;
+  std::vector<Turns> turns_;
   std::atomic<bool> aborted_ = false;
   std::atomic<uint32_t> unfinished_ = 0;
 };

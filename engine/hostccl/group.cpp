@@ -15,15 +15,9 @@ struct Kernel {
   cudaStream_t stream;
   std::vector<Transfer> transfers;
 
-  // Advances each transfer that no earlier one stands in front of.
   bool advance() {
     bool moved = false;
-    for (auto transfer = transfers.begin(); transfer != transfers.end(); ++transfer) {
-      const auto in_front = [&](const Transfer& earlier) {
-        return earlier.shares_channels_with(*transfer);
-      };
-      if (std::none_of(transfers.begin(), transfer, in_front)) moved |= transfer->advance();
-    }
+    for (Transfer& transfer : transfers) moved |= transfer.advance();
     return moved;
   }
 

@@ -1,6 +1,6 @@
 // hostccl is NCCL for host memory. Beside the NCCL API it exports streams, which on a GPU are the
 // CUDA runtime's job. A stream runs its work in order on a thread of its own; the null stream is
-// one that the whole process shares.
+// the calling thread's default one, so that ranks that are threads do not wait behind each other.
 #pragma once
 
 #include "engine/abi/nccl.h"

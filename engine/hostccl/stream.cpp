@@ -1,11 +1,31 @@
 #include "engine/hostccl/stream.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 namespace llmbench::hostccl {
 namespace {
 
 constexpr size_t queue_limit = 4096;
+
+// Let go rather than destroyed if it is busy, since a thread must be able to exit with a collective
+// stuck on it, or if it came through a fork, which left its thread behind.
+class DefaultStream {
+ public:
+  ~DefaultStream() {
+    if (owner_ == getpid() && stream_->idle()) delete stream_;
+  }
+
+  Stream& get() {
+    if (owner_ != getpid()) stream_ = new Stream;
+    owner_ = getpid();
+    return *stream_;
+  }
+
+ private:
+  Stream* stream_ = nullptr;
+  pid_t owner_ = 0;
+};
 
 }  // namespace
 
@@ -22,9 +42,8 @@ Stream::~Stream() {
 
 Stream& Stream::from_handle(cudaStream_t handle) {
   if (handle != nullptr) return *reinterpret_cast<Stream*>(handle);
-  // Never destroyed: a process must be able to exit with a collective stuck on it.
-  static auto* const shared = new Stream;
-  return *shared;
+  thread_local DefaultStream of_this_thread;
+  return of_this_thread.get();
 }
 
 void Stream::launch(Function function, void* argument) {

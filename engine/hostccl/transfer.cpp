@@ -85,12 +85,6 @@ void Transfer::receive_from(int peer, size_t block) {
        static_cast<std::byte*>(call_.output) + block * block_bytes_});
 }
 
-bool Transfer::shares_channels_with(const Transfer& other) const {
-  if (communicator_ != other.communicator_) return false;
-  if (!call_.is_p2p()) return !other.call_.is_p2p();
-  return call_.function == other.call_.function && call_.root == other.call_.root;
-}
-
 void Transfer::offer_connections() const {
   const Segment& segment = communicator_->segment();
   const auto offer = [&](std::atomic<bool>& connected, int peer) {
@@ -109,6 +103,7 @@ void Transfer::await_connections() const {
 }
 
 void Transfer::enqueued() {
+  turn_ = communicator_->turns(call_).issued++;
   communicator_->work_enqueued();
   profiler_event_ = communicator_->profiler().enqueued(call_, profiler_event_);
 }
@@ -118,6 +113,7 @@ bool Transfer::advance() {
     end();
     return true;
   }
+  if (communicator_->turns(call_).ended.load() != turn_) return false;
   if (!started_) {
     started_ = true;
     profiler_event_ = communicator_->profiler().started(profiler_event_);
@@ -138,6 +134,7 @@ bool Transfer::advance() {
 
 void Transfer::end() {
   ended_ = true;
+  communicator_->turns(call_).ended.fetch_add(1);
   communicator_->work_ended();
 }
 

@@ -20,9 +20,6 @@ class Transfer {
   const Call& call() const { return call_; }
   Communicator& communicator() const { return *communicator_; }
 
-  // Transfers that use the same channels must run in the order of their calls.
-  bool shares_channels_with(const Transfer& other) const;
-
   // On the host. As in NCCL, the first use of a peer blocks until that peer gets there too.
   void offer_connections() const;
   void await_connections() const;
@@ -57,6 +54,7 @@ class Transfer {
   Call call_;
   size_t block_bytes_ = 0;
   uint64_t flag_ = 0;
+  uint64_t turn_ = 0;
   std::vector<Flow<const std::byte>> outgoing_;
   std::vector<Flow<std::byte>> incoming_;  // in rank order
 

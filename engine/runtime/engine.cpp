@@ -62,7 +62,9 @@ void Engine::stop() {
 std::optional<int64_t> Engine::submit(Request request, Listener listener) {
   Detokenizer detokenizer(tokenizer_, request.stop);
   const std::lock_guard lock(mutex_);
-  if (stopping_ || std::ssize(jobs_) - limits_.sequences >= limits_.queued) return std::nullopt;
+  const int64_t queued =
+      scheduler_.is_backed_up() ? scheduler_.waiting() : std::ssize(jobs_) - limits_.sequences;
+  if (stopping_ || queued >= limits_.queued) return std::nullopt;
 
   const Clock::time_point now = Clock::now();
   if (jobs_.empty()) last_progress_ = now;

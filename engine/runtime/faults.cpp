@@ -57,6 +57,8 @@ Fault Fault::parse(std::string_view spec, int ranks) {
     } else if (key == "request") {
       fault.request = number(1, 1'000'000'000);
     } else if (key == "call") {
+      if (fault.kind == Kind::wrong_root)
+        throw refuse("wrong_root takes no call: it spoils the next broadcast");
       fault.call = number(1, 1'000'000);
     } else {
       throw refuse(fmt::format("unknown setting '{}'; use rank, request or call", key));

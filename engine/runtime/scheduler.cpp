@@ -32,6 +32,11 @@ std::vector<Chunk> Scheduler::schedule() {
   return step;
 }
 
+bool Scheduler::is_backed_up() const {
+  return running() == limits_.sequences ||
+         (!waiting_.empty() && blocks_for(waiting_.front()->uncached()) > pool_.available());
+}
+
 void Scheduler::preempt_newest() {
   Sequence& victim = *running_.back();
   running_.pop_back();

@@ -44,6 +44,8 @@ class Scheduler {
 
   int running() const { return static_cast<int>(running_.size()); }
   int waiting() const { return static_cast<int>(waiting_.size()); }
+  // Whether the first in line lacks a place or blocks, and not merely the next step's start.
+  bool is_backed_up() const;
   int free_blocks() const { return pool_.available(); }
   int64_t preemptions() const { return preemptions_; }
 

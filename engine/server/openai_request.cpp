@@ -12,7 +12,7 @@ namespace {
 
 using nlohmann::json;
 
-constexpr int max_nesting = 32;
+constexpr size_t max_nesting = 32;
 constexpr size_t max_stop_strings = 64;
 constexpr size_t max_stop_bytes = 1024;
 
@@ -64,13 +64,23 @@ class Fields {
   const json& object_;
 };
 
+// nlohmann's own hook for this takes quadratic time.
+bool nests_too_deeply(std::string_view text) {
+  bool quoted = false;
+  for (size_t i = 0, depth = 0; i < text.size(); ++i) {
+    const char byte = text[i];
+    if (byte == '\\') ++i;
+    if (byte == '"') quoted = !quoted;
+    if (!quoted && (byte == '[' || byte == '{') && ++depth > max_nesting) return true;
+    if (!quoted && (byte == ']' || byte == '}') && depth > 0) --depth;
+  }
+  return false;
+}
+
 json parse_object(std::string_view body) {
-  const auto limit_nesting = [](int depth, json::parse_event_t /*event*/, const json& /*value*/) {
-    if (depth > max_nesting) throw RequestError(400, "the JSON is nested too deeply");
-    return true;
-  };
+  if (nests_too_deeply(body)) throw RequestError(400, "the JSON is nested too deeply");
   try {
-    json document = json::parse(body, limit_nesting);
+    json document = json::parse(body);
     if (!document.is_object()) throw RequestError(400, "the body must be a JSON object");
     return document;
   } catch (const json::exception& error) {
@@ -83,11 +93,16 @@ void refuse_unsupported(const Fields& fields, Endpoint endpoint) {
     return !(value == false || value == 0 || value == json::array() || value == json::object() ||
              value == json::object({{"type", "text"}}));
   };
-  for (const char* name : {"logprobs", "top_logprobs", "prompt_logprobs", "logit_bias", "echo",
-                           "suffix", "tools", "functions", "response_format", "min_p", "min_tokens",
-                           "stop_token_ids", "use_beam_search"}) {
+  for (const char* name :
+       {"logprobs", "top_logprobs", "prompt_logprobs", "logit_bias", "echo", "suffix", "tools",
+        "functions", "response_format", "min_p", "min_tokens", "stop_token_ids", "use_beam_search",
+        "bad_words", "allowed_token_ids", "include_stop_str_in_output", "truncate_prompt_tokens"}) {
     const json* value = fields.find(name);
     if (value != nullptr && asks_for_something(*value)) throw invalid(name, "is not supported");
+  }
+  // For completions, zero asks for the log-probability of the chosen token.
+  if (const json* count = fields.find("logprobs"); count != nullptr && count->is_number()) {
+    throw invalid("logprobs", "is not supported");
   }
   for (const char* name : {"n", "best_of"}) {
     if (fields.whole_number(name, 1).value_or(1) != 1) throw invalid(name, "must be 1");

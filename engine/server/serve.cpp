@@ -134,6 +134,11 @@ class Leader {
   std::promise<void> stop_sent_;           // until then, the main thread may be using engine_
 };
 
+void run_worker(const Setup& setup, int rank, const ncclUniqueId& id) {
+  const auto device = open_device(setup.device, setup.options.library_folder);
+  setup.join(*device, id, rank).follow();
+}
+
 void raise_descriptor_limit() {
   rlimit limit{};
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
@@ -146,10 +151,8 @@ void raise_descriptor_limit() {
 void serve(const ServeOptions& options) {
   const Setup setup(options);
   raise_descriptor_limit();
-  Workers workers(options.tp, [&](int rank, const ncclUniqueId& id) {
-    const auto device = open_device(setup.device, options.library_folder);
-    setup.join(*device, id, rank).follow();
-  });
+  Workers workers(options.tp,
+                  [&](int rank, const ncclUniqueId& id) { run_worker(setup, rank, id); });
   Leader(setup, workers).run();
 }
 

@@ -36,7 +36,7 @@ void EventLoop::every(std::chrono::nanoseconds period, const std::function<void(
   });
 }
 
-void EventLoop::on_signal(std::initializer_list<int> signals, std::function<void()> callback) {
+void EventLoop::on_signal(const std::vector<int>& signals, std::function<void()> callback) {
   for (const int signal : signals) parts_->signals.add(signal);
   parts_->signals.async_wait([callback = std::move(callback)](error_code error, int) {
     if (!error) callback();

@@ -3,8 +3,8 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
-#include <initializer_list>
 #include <memory>
+#include <vector>
 
 namespace boost::asio {
 class io_context;
@@ -29,7 +29,7 @@ class EventLoop {
   void at(int64_t time_ns, std::function<void()> callback);
   void every(std::chrono::nanoseconds period, const std::function<void()>& callback);
   // For the first of the signals to arrive. Later ones are swallowed while the loop lives.
-  void on_signal(std::initializer_list<int> signals, std::function<void()> callback);
+  void on_signal(const std::vector<int>& signals, std::function<void()> callback);
 
   boost::asio::io_context& context();
 

@@ -23,6 +23,8 @@ using boost::system::error_code;
 
 // Common servers close an idle connection after 5 s. One must not be reused just as they do.
 constexpr int64_t idle_limit_ns = 4'000'000'000;
+// A close this soon after a request crossed it on the wire. A later one is the server's answer.
+constexpr int64_t crossing_time_ns = 100'000'000;
 constexpr size_t read_bytes = 4096;
 constexpr uint32_t max_unparsed_bytes = 64U << 10;
 
@@ -67,10 +69,14 @@ struct HttpClient::Pool {
 
   std::optional<tcp::socket> take_idle() {
     if (!idle.empty() && now_ns() - idle.back().second > idle_limit_ns) idle.clear();
-    if (idle.empty()) return std::nullopt;
-    tcp::socket socket = std::move(idle.back().first);
-    idle.pop_back();
-    return socket;
+    while (!idle.empty()) {
+      tcp::socket socket = std::move(idle.back().first);
+      idle.pop_back();
+      char byte = 0;
+      if (recv(socket.native_handle(), &byte, 1, MSG_PEEK | MSG_DONTWAIT) < 0 && errno == EAGAIN)
+        return socket;
+    }
+    return std::nullopt;
   }
 };
 
@@ -158,8 +164,10 @@ class HttpClient::Connection : public std::enable_shared_from_this<Connection> {
   }
 
   void on_closed(error_code error) {
-    // The server had dropped the idle connection, so it never saw this request.
-    if (reused_ && !answered_) return connect();
+    if (reused_ && !answered_ && now_ns() - started_ns_ < crossing_time_ns) {
+      resent_ = true;
+      return connect();
+    }
     if (error == asio::error::eof && parser_->is_header_done() && parser_->need_eof()) {
       return end({parser_->status});
     }
@@ -168,7 +176,8 @@ class HttpClient::Connection : public std::enable_shared_from_this<Connection> {
                      error == asio::error::eof ? "" : ": " + error.message())});
   }
 
-  void end(const HttpResult& result) {
+  void end(HttpResult result) {
+    result.resent = resent_;
     pool_->busy.erase(shared_from_this());
     abandon();
     call_.on_end(result);
@@ -180,7 +189,9 @@ class HttpClient::Connection : public std::enable_shared_from_this<Connection> {
   std::string request_;
   boost::beast::flat_buffer input_;
   std::optional<ReplyParser> parser_{std::in_place};
+  int64_t started_ns_ = now_ns();
   bool reused_ = false;
+  bool resent_ = false;
   bool answered_ = false;
 };
 

@@ -15,6 +15,7 @@ struct HttpResult {
   int status = 0;     // zero if no head arrived
   std::string error;  // of the connection or the framing; empty if the reply arrived whole
   bool unreachable = false;
+  bool resent = false;
 };
 
 struct HttpCall {

@@ -4,6 +4,9 @@ namespace llmbench::harness {
 
 using reports::Outcome;
 
+// Or a closed loop would try a dead server tens of thousands of times a second.
+constexpr int64_t pause_after_refusal_ns = 100'000'000;
+
 LoadGenerator::LoadGenerator(EventLoop& loop, HttpClient& client, const Scenario& scenario,
                              std::optional<std::string> model, reports::RunWriter& writer)
     : loop_(loop),
@@ -14,8 +17,7 @@ LoadGenerator::LoadGenerator(EventLoop& loop, HttpClient& client, const Scenario
 
 LoadStatus LoadGenerator::status() const {
   LoadStatus status = status_;
-  status.in_flight = std::ssize(in_flight_);
-  if (!in_flight_.empty()) status.oldest_sent_ns = in_flight_.begin()->second.record.sent_ns;
+  status.in_flight = std::ssize(in_flight_) + pausing_users_;
   return status;
 }
 
@@ -62,22 +64,25 @@ void LoadGenerator::send(int64_t scheduled_ns) {
   const int64_t id = ++last_id_;
   ++sent_in_stage_;
   InFlight& request = in_flight_[id];
-  HttpCall call{
-      .path = openai_path(scenario_.api.kind),
-      .json_body = openai_body(scenario_.api.kind, model_, make_prompt(scenario_.workload, id),
-                               scenario_.workload.params_json),
-      .on_body =
-          [this, &request](int status, std::string_view bytes, int64_t time_ns) {
-            const auto before = std::ssize(request.record.token_ns);
-            const bool wanted = request.reply.feed(status, bytes, time_ns);
-            const auto tokens = std::ssize(request.record.token_ns) - before;
-            status_.token_events += tokens;
-            status_.progress += tokens;
-            return wanted;
-          },
-      .on_end = [this, id](const HttpResult& result) { on_end(id, result); }};
-  request.record = {
-      .id = id, .stage = status_.stage, .scheduled_ns = scheduled_ns, .sent_ns = now_ns()};
+  OpenAiRequest wire =
+      openai_request(scenario_.api.kind, model_, make_prompt(scenario_.workload, id),
+                     scenario_.workload.params_json);
+  HttpCall call{.path = openai_path(scenario_.api.kind),
+                .json_body = std::move(wire.body),
+                .on_body =
+                    [this, &request](int status, std::string_view bytes, int64_t time_ns) {
+                      const int64_t before = request.reply.progress();
+                      const bool wanted = request.reply.feed(status, bytes, time_ns);
+                      status_.token_events += request.reply.progress() - before;
+                      status_.progress += request.reply.progress() - before;
+                      return wanted;
+                    },
+                .on_end = [this, id](const HttpResult& result) { on_end(id, result); }};
+  request.record = {.id = id,
+                    .stage = status_.stage,
+                    .scheduled_ns = scheduled_ns,
+                    .sent_ns = now_ns(),
+                    .requested_tokens = wire.max_tokens};
   client_.send(std::move(call));
 }
 
@@ -93,29 +98,43 @@ void LoadGenerator::on_end(int64_t id, const HttpResult& result) {
     ++status_.failed;
   }
   status_.server_was_unreachable |= result.unreachable;
-  if (std::holds_alternative<ClosedLoop>(stage().load) && may_send(end_ns)) send(end_ns);
   writer_.request_ended(record);
+  if (!result.unreachable) return send_next(end_ns);
+  ++pausing_users_;
+  loop_.at(end_ns + pause_after_refusal_ns, [this] {
+    --pausing_users_;
+    if (!finished_) send_next(now_ns());
+  });
+}
+
+void LoadGenerator::send_next(int64_t time_ns) {
+  if (std::holds_alternative<ClosedLoop>(stage().load) && may_send(time_ns)) send(time_ns);
   end_stage_if_drained();
 }
 
 void LoadGenerator::end_stage_if_drained() {
-  if (arrivals_ || !in_flight_.empty()) return;
+  if (arrivals_ || status().in_flight > 0) return;
   writer_.stage_ended(now_ns());
   finished_ = status_.stage + 1 == std::ssize(scenario_.stages);
   if (!finished_) start_stage(status_.stage + 1);
 }
 
-void LoadGenerator::abandon(Outcome outcome) {
-  finished_ = true;
-  client_.close();
-  for (auto& [id, request] : in_flight_) {
-    reports::RequestRecord& record = request.record;
+std::vector<reports::RequestRecord> LoadGenerator::unfinished(Outcome outcome) const {
+  std::vector<reports::RequestRecord> records;
+  for (const auto& [id, request] : in_flight_) {
+    reports::RequestRecord& record = records.emplace_back(request.record);
     record.outcome = outcome;
     record.ended_ns = now_ns();
     record.output_tokens = std::ssize(record.token_ns);
     if (outcome == Outcome::failed) record.error = "the server ended before it had answered";
-    writer_.request_ended(record);
   }
+  return records;
+}
+
+void LoadGenerator::abandon(Outcome outcome) {
+  finished_ = true;
+  client_.close();
+  for (const reports::RequestRecord& record : unfinished(outcome)) writer_.request_ended(record);
   in_flight_.clear();
 }
 

@@ -19,8 +19,7 @@ struct LoadStatus {
   int64_t completed = 0;  // these three in this stage
   int64_t failed = 0;
   int64_t token_events = 0;
-  int64_t in_flight = 0;
-  std::optional<int64_t> oldest_sent_ns;  // of those in flight
+  int64_t in_flight = 0;  // with users who pause after a refused connection
   uint64_t progress = 0;  // tokens and completed requests; not pings, and not error replies
   bool server_was_unreachable = false;
 };
@@ -34,6 +33,9 @@ class LoadGenerator {
   void start() { start_stage(0); }
   bool finished() const { return finished_; }
   LoadStatus status() const;
+
+  // The requests in flight, as they would be recorded with this outcome.
+  std::vector<reports::RequestRecord> unfinished(reports::Outcome outcome) const;
 
   // Sends no more, and records the requests in flight with this outcome.
   void abandon(reports::Outcome outcome);
@@ -50,6 +52,7 @@ class LoadGenerator {
   void await_next_arrival();
   void send(int64_t scheduled_ns);
   void on_end(int64_t id, const HttpResult& result);
+  void send_next(int64_t time_ns);
   void end_stage_if_drained();
 
   EventLoop& loop_;
@@ -63,6 +66,7 @@ class LoadGenerator {
   std::optional<ArrivalSchedule> arrivals_;  // set while an open-loop stage has more to send
   int64_t sent_in_stage_ = 0;
   int64_t last_id_ = 0;
+  int64_t pausing_users_ = 0;
   bool finished_ = false;
 };
 

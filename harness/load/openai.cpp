@@ -1,5 +1,7 @@
 #include "harness/load/openai.h"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
 #include "reports/model/json.h"
@@ -11,6 +13,7 @@ using reports::Json;
 
 constexpr size_t max_error_bytes = 16U << 10;
 constexpr size_t max_message_bytes = 300;
+constexpr int most_empty_in_a_row = 16;
 
 Json parse_or_null(std::string_view text) {
   try {
@@ -41,22 +44,21 @@ std::string error_message(std::string_view body) {
   return std::string(body.substr(0, max_message_bytes));
 }
 
-// Empty text is a token too, as part of a character, unless the event is there only to give the
-// role or the finish reason.
-bool carries_token(const Json& choice) {
+enum class Content { none, empty_text, text };
+
+Content content_of(const Json& choice) {
   const Json& delta = field(choice, "delta");
   const Json& text = delta.is_object() ? field(delta, "content") : field(choice, "text");
   if (has_text(text) || has_text(field(delta, "reasoning_content")) ||
       has_text(field(delta, "reasoning")) || !field(delta, "tool_calls").empty()) {
-    return true;
+    return Content::text;
   }
-  return text.is_string() && field(delta, "role").is_null() &&
-         field(choice, "finish_reason").is_null();
+  return text.is_string() && field(delta, "role").is_null() ? Content::empty_text : Content::none;
 }
 
-std::optional<int64_t> token_count(const Json& usage, const char* key) {
-  const Json& count = field(usage, key);
-  if (!count.is_number_unsigned() || count.get<uint64_t>() > INT32_MAX) return std::nullopt;
+std::optional<int64_t> token_count(const Json& object, const char* key) {
+  const Json& count = field(object, key);
+  if (!count.is_number_integer() || count.get<uint64_t>() > INT32_MAX) return std::nullopt;
   return count.get<int64_t>();
 }
 
@@ -66,8 +68,8 @@ std::string openai_path(ApiKind kind) {
   return kind == ApiKind::openai_chat ? "/v1/chat/completions" : "/v1/completions";
 }
 
-std::string openai_body(ApiKind kind, const std::optional<std::string>& model, const Prompt& prompt,
-                        const std::string& params_json) {
+OpenAiRequest openai_request(ApiKind kind, const std::optional<std::string>& model,
+                             const Prompt& prompt, const std::string& params_json) {
   Json body = Json::object();
   if (model) body["model"] = *model;
   if (kind == ApiKind::openai_chat) {
@@ -87,7 +89,7 @@ std::string openai_body(ApiKind kind, const std::optional<std::string>& model, c
       body[key] = value;
     }
   }
-  return reports::to_text(body);
+  return {reports::to_text(body), token_count(body, "max_tokens").value_or(0)};
 }
 
 std::optional<std::string> first_listed_model(std::string_view body) {
@@ -99,10 +101,8 @@ std::optional<std::string> first_listed_model(std::string_view body) {
 }
 
 bool OpenAiReply::feed(int status, std::string_view bytes, int64_t time_ns) {
-  if (status != 200) {
-    error_body_ += bytes;
-    return error_body_.size() < max_error_bytes;
-  }
+  if (!is_stream_ && start_of_body_.size() < max_error_bytes) start_of_body_ += bytes;
+  if (status != 200) return start_of_body_.size() < max_error_bytes;
   const auto read = [&](std::string_view data, bool is_error) {
     read_event(data, is_error, time_ns);
   };
@@ -112,6 +112,7 @@ bool OpenAiReply::feed(int status, std::string_view bytes, int64_t time_ns) {
 
 void OpenAiReply::read_event(std::string_view data, bool is_error, int64_t time_ns) {
   if (!record_.error.empty()) return;
+  is_stream_ = true;
   if (data == "[DONE]") {
     ended_properly_ = true;
     return;
@@ -131,11 +132,33 @@ void OpenAiReply::read_event(std::string_view data, bool is_error, int64_t time_
 
   const Json& choices = field(event, "choices");
   if (!choices.is_array() || choices.empty()) return;
-  if (carries_token(choices[0])) record_.token_ns.push_back(time_ns);
   const Json& reason = field(choices[0], "finish_reason");
+  const Content content = content_of(choices[0]);
+  if (content == Content::text) {
+    record_.token_ns.push_back(time_ns);
+    empty_in_a_row_ = 0;
+    ++progress_;
+  } else if (content == Content::empty_text && has_text(reason)) {
+    empty_finish_ns_ = time_ns;
+  } else if (content == Content::empty_text && empty_in_a_row_ < most_empty_in_a_row) {
+    empty_events_ns_.push_back(time_ns);
+    ++empty_in_a_row_;
+    ++progress_;
+  }
   ended_properly_ |= has_text(reason);
   if (reason == "error" || reason == "abort")
     record_.error = "the server ended it with " + reason.dump();
+}
+
+// An event with empty text may be a token, such as part of a character, or only a ping. They are
+// tokens if the server's own count has room for them.
+void OpenAiReply::settle_empty_events() {
+  std::vector<int64_t>& times = record_.token_ns;
+  const int64_t counted = reported_tokens_.value_or(0);
+  if (std::ssize(times) + std::ssize(empty_events_ns_) > counted) return;
+  times.insert(times.end(), empty_events_ns_.begin(), empty_events_ns_.end());
+  if (empty_finish_ns_ && std::ssize(times) + 1 == counted) times.push_back(*empty_finish_ns_);
+  std::ranges::sort(times);
 }
 
 void OpenAiReply::finish(const HttpResult& result, int64_t time_ns) {
@@ -144,14 +167,18 @@ void OpenAiReply::finish(const HttpResult& result, int64_t time_ns) {
         [&](std::string_view data, bool is_error) { read_event(data, is_error, time_ns); });
   }
   if (result.status != 200 && result.status != 0) {
-    record_.error = fmt::format("HTTP {}: {}", result.status, error_message(error_body_));
+    record_.error = fmt::format("HTTP {}: {}", result.status, error_message(start_of_body_));
   } else if (record_.error.empty() && !result.error.empty()) {
     record_.error = result.error;
+  } else if (record_.error.empty() && !is_stream_) {
+    record_.error = "the reply is not an event stream: " + error_message(start_of_body_);
   } else if (record_.error.empty() && !ended_properly_) {
     record_.error = "the reply ended with neither a finish reason nor [DONE]";
   }
   record_.outcome = record_.error.empty() ? reports::Outcome::completed : reports::Outcome::failed;
   record_.ended_ns = time_ns;
+  record_.resent = result.resent;
+  settle_empty_events();
   record_.output_tokens = reported_tokens_.value_or(std::ssize(record_.token_ns));
 }
 

@@ -4,18 +4,17 @@
 
 #include <cstdlib>
 #include <filesystem>
-#include <fstream>
 #include <iterator>
 #include <sstream>
 #include <string>
 
+#include "reports/model/files.h"
+
 namespace llmbench::harness {
 
 std::optional<ProcessStatus> process_status(pid_t pid) {
-  std::ostringstream text;
-  text << std::ifstream("/proc/" + std::to_string(pid) + "/stat").rdbuf();
+  const std::string stat = reports::read_file("/proc/" + std::to_string(pid) + "/stat");
   // Field 2 is the name in parentheses, which may hold anything.
-  const std::string stat = text.str();
   std::istringstream rest(stat.substr(stat.rfind(')') + 1));
   const std::vector<std::string> fields{std::istream_iterator<std::string>(rest), {}};
   const auto number = [&](size_t field) { return std::atoi(fields[field - 3].c_str()); };

@@ -12,9 +12,21 @@ constexpr size_t max_body_bytes = size_t{1} << 20;
 
 }  // namespace
 
+bool is_already_served(EventLoop& loop, HttpClient& client) {
+  const auto status = std::make_shared<std::optional<int>>();
+  client.send({.path = "/health",
+               .on_body = [](int, std::string_view, int64_t) { return false; },
+               .on_end = [status](const HttpResult& result) { *status = result.status; }});
+  loop.at(now_ns() + 1'000'000'000, [status] { *status = status->value_or(0); });
+  loop.run_until([&] { return status->has_value(); });
+  client.close();
+  return **status != 0 && **status < 500;
+}
+
 void ReadinessProbe::ask_health() {
   get("/health", [this](int status) {
-    const bool passed = status == 200 || status == 404 || status == 405;
+    // If it is refused or absent, only the requests themselves can tell.
+    const bool passed = status < 500 && status != 425 && status != 429;
     if (passed) ask_models();
     return passed;
   });

@@ -8,8 +8,11 @@
 
 namespace llmbench::harness {
 
-// Asks a server, again and again, whether it can take requests: /health must answer 200, unless
-// there is no such route, and /v1/models must answer.
+// Whether some other server answers at the address, and would be measured by mistake.
+bool is_already_served(EventLoop& loop, HttpClient& client);
+
+// Asks a server, again and again, whether it can take requests: /health and /v1/models must both
+// answer, with anything but a server error.
 class ReadinessProbe {
  public:
   ReadinessProbe(EventLoop& loop, HttpClient& client) : loop_(loop), client_(client) {

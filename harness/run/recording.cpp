@@ -85,36 +85,49 @@ std::span<const trace::LaneHeader> lanes_of(const trace::Header& header) {
 }  // namespace
 
 Recording::Recording(const std::optional<fs::path>& folder, reports::Manifest manifest)
-    : folder_(make_folder(folder, manifest.name)), writer_(folder_, stamped(std::move(manifest))) {}
+    : stall_(manifest.stall_s),
+      folder_(make_folder(folder, manifest.name)),
+      writer_(folder_, stamped(std::move(manifest))) {}
 
-Recording::Observation Recording::observe() {
-  Observation observation;
+std::vector<reports::ProcessExit> Recording::observe() {
+  std::vector<reports::ProcessExit> exits;
   for (const fs::path& file : trace::list_traces(traces())) {
-    if (const auto ended = final_progress_.find(file); ended != final_progress_.end()) {
-      observation.progress += ended->second;
-      continue;
-    }
-    const std::optional<trace::Header> header = trace::peek_header(file);
+    const auto header = ended_traces_.contains(file) ? std::nullopt : trace::peek_header(file);
     if (!header) continue;
-    uint64_t progress = 0;
-    for (const trace::LaneHeader& lane : lanes_of(*header)) progress += lane.progress;
-    observation.progress += progress;
-    if (progress == 0) continue;  // it has no communicator, so it is not a rank
-    rank_pids_.insert(header->pid);
-    if (const auto exit = exit_of(*header)) {
-      final_progress_[file] = progress;
-      observation.exits.push_back(*exit);
+    const std::optional<reports::ProcessExit> exit = exit_of(*header);
+    const auto lanes = lanes_of(*header);
+    for (size_t lane = 0; lane < lanes.size(); ++lane) {
+      if (lanes[lane].progress == 0) continue;  // it has no communicator, so it is not a rank
+      rank_pids_.insert(header->pid);
+      watchdogs_[{file, lane}].observe(lanes[lane].progress, now_ns());
+      if (exit) watchdogs_.erase({file, lane});
     }
+    if (exit) ended_traces_.insert(file);
+    if (exit && is_rank(header->pid)) exits.push_back(*exit);
   }
-  return observation;
+  return exits;
+}
+
+std::set<Recording::RankId> Recording::stalled_ranks() const {
+  std::set<RankId> stalled;
+  for (const auto& [rank, watchdog] : watchdogs_) {
+    if (watchdog.quiet() >= stall_) stalled.insert(rank);
+  }
+  return stalled;
 }
 
 void Recording::capture(reports::Ending ending) {
   reports::Capture capture{ending};
   for (const fs::path& file : trace::list_traces(traces())) {
-    if (const std::optional<trace::Header> header = trace::peek_header(file)) {
-      std::vector<uint64_t>& calls = capture.calls[file.filename()];
-      for (const trace::LaneHeader& lane : lanes_of(*header)) calls.push_back(lane.calls);
+    const std::optional<trace::Header> header = trace::peek_header(file);
+    if (!header) continue;
+    reports::TraceMark& mark = capture.traces[file.filename()];
+    mark.definition_bytes = header->definition_bytes_used;
+    for (const trace::LaneHeader& lane : lanes_of(*header)) {
+      // Half the limit, since the ranks of one hang stop a little after each other.
+      const auto watchdog = watchdogs_.find({file, mark.lanes.size()});
+      mark.lanes.push_back(
+          {lane.calls, watchdog != watchdogs_.end() && watchdog->second.quiet() < stall_ / 2});
     }
   }
   capture.time_ns = now_ns();

@@ -6,6 +6,7 @@
 #include <set>
 #include <vector>
 
+#include "harness/run/watchdog.h"
 #include "reports/model/report.h"
 #include "reports/readers/run_folder.h"
 
@@ -21,12 +22,12 @@ class Recording {
   std::filesystem::path traces() const { return folder_ / reports::run_folder::traces; }
   reports::RunWriter& writer() { return writer_; }
 
-  struct Observation {
-    uint64_t progress = 0;                    // changes whenever any rank's calls advance
-    std::vector<reports::ProcessExit> exits;  // of ranks, each reported once
-  };
-  // Reads only the traces' headers and /proc, so it is cheap enough to poll.
-  Observation observe();
+  // Reads only the traces' headers and /proc, so it is cheap enough to poll. Returns the ranks that
+  // have ended since the last call.
+  std::vector<reports::ProcessExit> observe();
+  // Live ranks whose calls have stood still for the stall limit, as a trace and a lane.
+  using RankId = std::pair<std::filesystem::path, size_t>;
+  std::set<RankId> stalled_ranks() const;
   bool is_rank(int pid) const { return rank_pids_.contains(pid); }
 
   // Marks now as the moment that the report is about.
@@ -40,10 +41,12 @@ class Recording {
   void trim_traces() const;
 
  private:
+  std::chrono::duration<double> stall_;
   std::filesystem::path folder_;
   reports::RunWriter writer_;
   std::set<int> rank_pids_;
-  std::map<std::filesystem::path, uint64_t> final_progress_;  // of traces whose process has ended
+  std::map<RankId, Watchdog> watchdogs_;
+  std::set<std::filesystem::path> ended_traces_;
 };
 
 }  // namespace llmbench::harness

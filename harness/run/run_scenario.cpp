@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <thread>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -24,6 +25,7 @@ using reports::Ending;
 using reports::Outcome;
 
 constexpr auto tick = 100ms;
+constexpr auto longest_tick = 2s;  // beyond which llmbench was not running
 constexpr size_t log_lines_shown = 20;
 
 double seconds(Duration duration) {
@@ -62,9 +64,18 @@ class ScenarioRun {
         plan_(plan_server(scenario.server, installation, find_free_port())),
         client_(loop_, parse_url(plan_.url)),
         recording_(folder, make_manifest(scenario, plan_)) {
+    if (plan_.command && is_already_served(loop_, client_)) {
+      recording_.capture(Ending::never_ready);
+      throw std::runtime_error(
+          fmt::format("another server already answers at {}; stop it, or use {{port}}", plan_.url));
+    }
+    probe_.emplace(loop_, client_);
     reports::replace_file(recording_.folder() / reports::run_folder::scenario,
                           scenario.resolved_yaml);
-    loop_.on_signal({SIGINT, SIGTERM, SIGHUP}, [this] { ending_ = Ending::interrupted; });
+    std::signal(SIGPIPE, SIG_IGN);  // a reader of the progress that goes away must not end the run
+    std::vector signals{SIGINT, SIGTERM};
+    if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) signals.push_back(SIGHUP);  // not under nohup
+    loop_.on_signal(signals, [this] { ending_ = Ending::interrupted; });
     if (plan_.command) {
       if (scenario.tracing != Tracing::off) {
         add_tracer(plan_.command->environment, installation, recording_.traces(),
@@ -79,7 +90,7 @@ class ScenarioRun {
   RunResult run() {
     loop_.every(tick, [this] { load_ ? watch_load() : watch_startup(); });
     watch_startup();
-    loop_.run_until([&] { return ending_ || probe_.ready(); });
+    loop_.run_until([&] { return ending_ || probe_->ready(); });
     if (!ending_) send_load();
     progress_.clear();
 
@@ -105,9 +116,10 @@ class ScenarioRun {
 
   void watch_startup() {
     const Duration waited(now_ns() - started_ns_);
-    progress_.show(server_ ? "starting the server" : "waiting for the server",
-                   fmt::format("{:.0f} s", seconds(waited)));
-    if (!server_ && probe_.unreachable()) fail_startup("does not answer: " + probe_.obstacle());
+    progress_.show(
+        server_ ? "starting the server" : "waiting for the server",
+        fmt::format("{:.0f} s{}", seconds(waited), waited > 2s ? ", " + probe_->obstacle() : ""));
+    if (!server_ && probe_->unreachable()) fail_startup("does not answer: " + probe_->obstacle());
     if (server_) {
       // A launcher may exit happily and leave its workers to serve.
       for (const reports::ProcessExit& exit : server_->take_exits()) {
@@ -119,7 +131,7 @@ class ScenarioRun {
     }
     if (waited > scenario_.server.startup_timeout) {
       fail_startup(fmt::format("was not ready within server.startup_timeout ({:g} s): {}",
-                               seconds(scenario_.server.startup_timeout), probe_.obstacle()));
+                               seconds(scenario_.server.startup_timeout), probe_->obstacle()));
     }
   }
 
@@ -139,8 +151,9 @@ class ScenarioRun {
   void send_load() {
     recording_.observe();  // helpers that came and went during start-up are not deaths
     load_.emplace(loop_, client_, scenario_,
-                  scenario_.api.model ? scenario_.api.model : probe_.first_model(),
+                  scenario_.api.model ? scenario_.api.model : probe_->first_model(),
                   recording_.writer());
+    last_look_ns_ = now_ns();
     load_->start();
     loop_.run_until(
         [&] { return ending_ || load_->finished() || load_->status().server_was_unreachable; });
@@ -160,21 +173,35 @@ class ScenarioRun {
   void look_for_exits(std::chrono::milliseconds patience = {}) {
     if (!server_) return;
     std::vector<reports::ProcessExit> exits = server_->take_exits(patience);
-    std::ranges::copy(recording_.observe().exits, std::back_inserter(exits));
+    std::ranges::copy(recording_.observe(), std::back_inserter(exits));
     for (const reports::ProcessExit& exit : exits) {
-      if (exit.pid != server_->root() && !recording_.is_rank(exit.pid)) continue;
-      recording_.writer().process_exited(exit);
-      ending_ = ending_.value_or(Ending::exited);
+      if (exit.pid == server_->root() && exit.code == 0) launcher_exit_ = exit;
+      if (recording_.is_rank(exit.pid) || (exit.pid == server_->root() && exit.code != 0))
+        record_death(exit);
     }
+    // A launcher that exits happily is no death until all that it started have gone too.
+    if (server_->all_ended())
+      record_death(launcher_exit_.value_or(reports::ProcessExit{server_->root(), now_ns()}));
+  }
+
+  void record_death(const reports::ProcessExit& exit) {
+    recording_.writer().process_exited(exit);
+    ending_ = ending_.value_or(Ending::exited);
   }
 
   void watch_load() {
     look_for_exits();
     const LoadStatus status = load_->status();
     const int64_t time_ns = now_ns();
-    const Duration quiet = std::min(watchdog_.observe(status.progress, time_ns),
-                                    Duration(time_ns - status.oldest_sent_ns.value_or(time_ns)));
+    if (const Duration gap(time_ns - std::exchange(last_look_ns_, time_ns)); gap > longest_tick) {
+      recording_.writer().suspended(gap.count());
+    }
+    const Duration quiet_before = watchdog_.quiet();
+    watchdog_.observe(status.progress, time_ns, status.in_flight > 0);
+    const Duration quiet = watchdog_.quiet();
     if (quiet >= scenario_.stall) ending_ = ending_.value_or(Ending::stalled);
+    if (quiet > 1s && quiet_before <= 1s)
+      recording_.writer().requests_waiting(load_->unfinished(Outcome::hung));
 
     const std::optional<int64_t> total = scenario_.stages[status.stage].requests;
     std::string detail = fmt::format("{}{} done, {} in flight, {:.0f} tokens/s", status.completed,
@@ -193,11 +220,13 @@ class ScenarioRun {
   HttpClient client_;
   Recording recording_;
   std::optional<ProcessTree> server_;
-  ReadinessProbe probe_{loop_, client_};
+  std::optional<ReadinessProbe> probe_;
   std::optional<LoadGenerator> load_;
   Watchdog watchdog_;
   ProgressLine progress_;
   int64_t started_ns_ = now_ns();
+  int64_t last_look_ns_ = 0;
+  std::optional<reports::ProcessExit> launcher_exit_;
   std::optional<Ending> ending_;
 };
 

@@ -3,6 +3,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <csignal>
 #include <utility>
 
@@ -10,7 +11,6 @@
 
 #include "harness/load/event_loop.h"
 #include "harness/run/recording.h"
-#include "harness/run/watchdog.h"
 
 namespace llmbench::harness {
 namespace {
@@ -105,19 +105,17 @@ class Supervisor {
   }
 
   void watch() {
-    const Recording::Observation seen = recording_.observe();
-    for (const reports::ProcessExit& exit : seen.exits) record(exit);
+    const std::vector<reports::ProcessExit> exits = recording_.observe();
+    for (const reports::ProcessExit& exit : exits) record(exit);
     if (child_exit_ || (asked_to_stop_ns_ && now_ns() - *asked_to_stop_ns_ < shutdown_time_ns))
       return;
 
-    // An idle job is looked at once, and again only after something has changed.
-    const uint64_t state = seen.progress + (exits_seen_ += seen.exits.size());
-    const bool stalled = watchdog_.observe(state, now_ns()) >= options_.stall && seen.progress > 0;
-    if (std::exchange(asked_to_stop_ns_, std::nullopt) || (looked_ && !stalled)) {
-      looked_ = false;
+    // Idle ranks are examined once, and again only when another has stalled or ended.
+    const auto before = std::exchange(stalled_, recording_.stalled_ranks());
+    const bool some_resumed = !std::ranges::includes(stalled_, before);
+    if (std::exchange(asked_to_stop_ns_, std::nullopt) || some_resumed)
       recording_.writer().resumed();
-    }
-    if (!stalled || std::exchange(looked_, true)) return;
+    if (stalled_.empty() || (std::ranges::includes(before, stalled_) && exits.empty())) return;
     recording_.capture(Ending::stalled);
     if (const reports::Report report = recording_.analyze(); report.verdict == Verdict::fault) {
       publish(report);
@@ -138,9 +136,7 @@ class Supervisor {
   pid_t child_ = 0;
   std::optional<reports::ProcessExit> child_exit_;
   std::optional<int64_t> asked_to_stop_ns_;
-  Watchdog watchdog_;
-  uint64_t exits_seen_ = 0;
-  bool looked_ = false;
+  std::set<Recording::RankId> stalled_;
   bool found_fault_ = false;
   bool warned_ = false;
 };

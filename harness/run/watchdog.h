@@ -6,18 +6,22 @@
 
 namespace llmbench::harness {
 
-// Measures how long a counter has stood still. Time that the watcher itself spent suspended, as by
-// Ctrl-Z, is left out: it could not have seen progress then.
+// Measures how long a counter has stood still while progress was expected. Time that the watcher
+// itself spent suspended, as by Ctrl-Z, is left out: it could not have seen progress then.
 class Watchdog {
  public:
-  std::chrono::nanoseconds observe(uint64_t progress, int64_t time_ns) {
+  void observe(uint64_t progress, int64_t time_ns, bool expected = true) {
     constexpr int64_t longest_look_ns = 500'000'000;
-    const bool still = last_time_ns_ != 0 && progress == last_progress_;
-    quiet_ns_ = still ? quiet_ns_ + std::min(time_ns - last_time_ns_, longest_look_ns) : 0;
+    if (last_time_ns_ == 0 || progress != last_progress_) {
+      quiet_ns_ = 0;
+    } else if (expected) {
+      quiet_ns_ += std::min(time_ns - last_time_ns_, longest_look_ns);
+    }
     last_progress_ = progress;
     last_time_ns_ = time_ns;
-    return std::chrono::nanoseconds(quiet_ns_);
   }
+
+  std::chrono::nanoseconds quiet() const { return std::chrono::nanoseconds(quiet_ns_); }
 
  private:
   uint64_t last_progress_ = 0;

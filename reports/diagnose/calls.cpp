@@ -15,12 +15,23 @@ uint64_t seq_of(const Call* call) {
 
 }  // namespace
 
-CallIndex::CallIndex(const Evidence& evidence) {
+const Call* call_numbered(Timeline timeline, uint64_t seq) {
+  const auto call = std::ranges::lower_bound(timeline, seq, {}, seq_of);
+  return call != timeline.end() && (*call)->seq == seq ? *call : nullptr;
+}
+
+CallIndex::CallIndex(const Evidence& evidence) : evidence_(evidence) {
+  for (int number = 0; number < std::ssize(evidence.communicators); ++number) {
+    for (const auto& [local, member] : evidence.communicators[number].members)
+      local_ranks_[{number, member.rank}] = local;
+  }
   for (const auto& [number, rank] : evidence.ranks) {
     for (const Call& call : rank.calls) {
-      if (call.communicator >= 0 && call.seq > 0 && trace::is_collective(call.signature.op)) {
-        timelines_[{call.communicator, number}].push_back(&call);
-      }
+      if (call.communicator < 0 || call.seq == 0) continue;
+      const Signature& made = call.signature;
+      if (trace::is_collective(made.op)) timelines_[{call.communicator, number}].push_back(&call);
+      if (trace::is_p2p(made.op))
+        transfers_[{call.communicator, number, made.op, made.peer}].push_back(&call);
     }
   }
   for (auto& [key, calls] : timelines_) {
@@ -39,9 +50,27 @@ Timeline CallIndex::before(int communicator, int rank, uint64_t seq) const {
 }
 
 const Call* CallIndex::find(int communicator, int rank, uint64_t seq) const {
-  const Timeline all = timeline(communicator, rank);
-  const auto call = std::ranges::lower_bound(all, seq, {}, seq_of);
-  return call != all.end() && (*call)->seq == seq ? *call : nullptr;
+  return call_numbered(timeline(communicator, rank), seq);
+}
+
+Timeline CallIndex::transfers(int communicator, int rank, trace::Op direction, int peer) const {
+  const auto found = transfers_.find({communicator, rank, direction, peer});
+  return found != transfers_.end() ? Timeline(found->second) : Timeline();
+}
+
+Timeline CallIndex::counterparts(const Call& call, int rank) const {
+  const auto& members = evidence_.communicators.at(call.communicator).members;
+  const auto peer = members.find(call.signature.peer);
+  if (peer == members.end()) return {};
+  const trace::Op opposite =
+      call.signature.op == trace::Op::send ? trace::Op::recv : trace::Op::send;
+  return transfers(call.communicator, peer->second.rank, opposite,
+                   local_rank(call.communicator, rank));
+}
+
+int CallIndex::local_rank(int communicator, int rank) const {
+  const auto found = local_ranks_.find({communicator, rank});
+  return found != local_ranks_.end() ? found->second : -1;
 }
 
 Finding finding_at(FindingKind kind, const Evidence& evidence, const CallIndex& index,

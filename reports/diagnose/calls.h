@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <span>
+#include <tuple>
 #include <vector>
 
 #include "reports/model/evidence.h"
@@ -13,7 +14,10 @@ namespace llmbench::reports {
 // A rank's collectives on one communicator, in order of seq.
 using Timeline = std::span<const Call* const>;
 
-// Finds collectives by communicator, rank and sequence number.
+// Null if the timeline does not hold it.
+const Call* call_numbered(Timeline timeline, uint64_t seq);
+
+// Finds calls by communicator, rank and sequence number.
 class CallIndex {
  public:
   explicit CallIndex(const Evidence& evidence);
@@ -24,7 +28,17 @@ class CallIndex {
   // Null if the rank has not made it, or the trace no longer holds it.
   const Call* find(int communicator, int rank, uint64_t seq) const;
 
+  // A rank's sends to, or receives from, one peer (a rank of the communicator), in order.
+  Timeline transfers(int communicator, int rank, trace::Op direction, int peer) const;
+  // The same for the other end of `call`, a send or a receive. Empty if that rank left no evidence.
+  Timeline counterparts(const Call& call, int rank) const;
+  // -1 if it is not a member.
+  int local_rank(int communicator, int rank) const;
+
  private:
+  const Evidence& evidence_;
+  std::map<std::pair<int, int>, int> local_ranks_;
+  std::map<std::tuple<int, int, trace::Op, int>, std::vector<const Call*>> transfers_;
   std::map<std::pair<int, int>, std::vector<const Call*>> timelines_;
 };
 

@@ -26,15 +26,32 @@ Suspicion suspicion_of(const ProcessExit& exit) {
   return *exit.code == 0 ? Suspicion::asked_to_stop : Suspicion::error_status;
 }
 
-const ProcessExit* root_exit(const Run& run) {
-  const auto exit = std::ranges::find(run.exits, run.root_pid, &ProcessExit::pid);
-  return exit != run.exits.end() ? &*exit : nullptr;
+// With no status to go by, a rank that took its communicator down in good order was not cut off.
+Suspicion suspicion_of(const Rank& rank) {
+  const Suspicion by_status = suspicion_of(*rank.exit);
+  const bool tidy =
+      !rank.calls.empty() && rank.calls.back().signature.op == trace::Op::comm_destroy;
+  return by_status == Suspicion::unknown && tidy ? Suspicion::asked_to_stop : by_status;
+}
+
+// Under load any end is a fault. A traced program may end as it likes, unless it crashed or left
+// its peers waiting.
+bool is_fault(const Evidence& evidence, const WaitGraph& graph, const Rank& rank) {
+  if (evidence.run->under_load()) return evidence.ended_by(Ending::exited);
+  const Suspicion suspicion = suspicion_of(rank);
+  if (suspicion == Suspicion::crash) return true;
+  const Wait* wait = graph.wait_for(rank.number);
+  if (wait == nullptr) return false;
+  if (evidence.ended_by(Ending::stalled)) return true;
+  const ProcessExit* command = evidence.run->root_exit();
+  return command != nullptr && suspicion_of(*command) != Suspicion::asked_to_stop &&
+         suspicion != Suspicion::asked_to_stop;
 }
 
 std::vector<const Rank*> first_to_end(const Evidence& evidence, const WaitGraph& graph) {
   std::vector<const Rank*> ended;
   for (const auto& [number, rank] : evidence.ranks) {
-    if (rank.exit) ended.push_back(&rank);
+    if (rank.exit && is_fault(evidence, graph, rank)) ended.push_back(&rank);
   }
   if (ended.empty()) return {};
   const auto keep_best = [&](auto merit) {
@@ -51,24 +68,14 @@ std::vector<const Rank*> first_to_end(const Evidence& evidence, const WaitGraph&
              return other->pid == rank->parent_pid && other->exit->signal.has_value();
            });
   });
-  keep_best([](const Rank* rank) { return suspicion_of(*rank->exit); });
+  keep_best([](const Rank* rank) { return suspicion_of(*rank); });
+  // If all were asked to stop, it was the server's own process that passed the word on.
+  keep_best([&](const Rank* rank) {
+    return suspicion_of(*rank) == Suspicion::asked_to_stop && rank->pid == evidence.run->root_pid;
+  });
   keep_best(
       [ends = graph.ends()](const Rank* rank) { return std::ranges::count(ends, rank->number); });
   return ended;
-}
-
-// Under load any end is a fault. A traced program may end as it likes, unless it crashed or left
-// its peers waiting.
-bool is_fault(const Evidence& evidence, const WaitGraph& graph, const Rank& rank) {
-  if (evidence.run->manifest.command == "run") return evidence.ended_by(Ending::exited);
-  const Suspicion suspicion = suspicion_of(*rank.exit);
-  if (suspicion == Suspicion::crash) return true;
-  const Wait* wait = graph.wait_for(rank.number);
-  if (wait == nullptr) return false;
-  if (evidence.ended_by(Ending::stalled)) return true;
-  const ProcessExit* command = root_exit(*evidence.run);
-  return command != nullptr && suspicion_of(*command) != Suspicion::asked_to_stop &&
-         suspicion != Suspicion::asked_to_stop;
 }
 
 Finding explain(const Evidence& evidence, const WaitGraph& graph,
@@ -108,10 +115,10 @@ Finding explain(const Evidence& evidence, const WaitGraph& graph,
 std::optional<Finding> find_death(const Evidence& evidence, const WaitGraph& graph) {
   if (!evidence.run || evidence.ended_by(Ending::interrupted)) return std::nullopt;
   const std::vector<const Rank*> dead = first_to_end(evidence, graph);
-  if (!dead.empty() && is_fault(evidence, graph, *dead[0])) return explain(evidence, graph, dead);
+  if (!dead.empty()) return explain(evidence, graph, dead);
 
-  const ProcessExit* server = root_exit(*evidence.run);
-  if (evidence.run->manifest.command != "run" || server == nullptr) return std::nullopt;
+  const ProcessExit* server = evidence.run->root_exit();
+  if (!evidence.run->under_load() || server == nullptr) return std::nullopt;
   Finding finding{.kind = FindingKind::dead_rank,
                   .summary = fmt::format("The server {} under load.", describe_exit(*server)),
                   .advice = "read the end of server.log."};

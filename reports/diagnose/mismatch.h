@@ -9,4 +9,7 @@ namespace llmbench::reports {
 // The first collective on which ranks disagree, whether or not the job then hung.
 std::optional<Finding> find_mismatch(const Evidence& evidence, const CallIndex& index);
 
+// The first send whose receive is of another size.
+std::optional<Finding> find_transfer_mismatch(const Evidence& evidence, const CallIndex& index);
+
 }  // namespace llmbench::reports

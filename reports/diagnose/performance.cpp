@@ -19,7 +19,6 @@ class StageSamples {
  public:
   void add(const RequestRecord& request) {
     ++counts_.sent;
-    last_end_ns_ = std::max(last_end_ns_, request.ended_ns);
     lag_.push_back(milliseconds(request.sent_ns - request.scheduled_ns));
     switch (request.outcome) {
       case Outcome::completed:
@@ -37,6 +36,8 @@ class StageSamples {
   }
 
   StageResult finish(const StagePlan& plan, const StageSpan& span) && {
+    // A stage that was cut short is measured to its last completion, without the wait that
+    // followed.
     const int64_t end_ns = span.ended_ns.value_or(std::max(last_end_ns_, span.started_ns));
     const double duration_s = milliseconds(end_ns - span.started_ns) / 1e3;
     const auto per_second = [&](int64_t count) {
@@ -57,6 +58,7 @@ class StageSamples {
  private:
   void add_completed(const RequestRecord& request) {
     ++counts_.completed;
+    last_end_ns_ = std::max(last_end_ns_, request.ended_ns);
     output_tokens_ += request.output_tokens;
     const std::vector<int64_t>& tokens = request.token_ns;
     e2e_.push_back(

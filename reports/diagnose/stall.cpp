@@ -11,6 +11,14 @@ namespace {
 
 using trace::Op;
 
+// If so, its own ranks are the global ones, and a member that left no evidence can be named.
+bool spans_the_job(const Evidence& evidence, const Communicator& communicator) {
+  return evidence.ranks.rbegin()->first < communicator.size &&
+         std::ranges::all_of(
+             communicator.members,
+             [](const auto& entry) { return entry.first == entry.second.rank; });
+}
+
 class StallExplainer {
  public:
   StallExplainer(const Evidence& evidence, const CallIndex& index, const WaitGraph& graph)
@@ -45,6 +53,9 @@ class StallExplainer {
   // The ends wait for nobody, so it is their own host or stream that is stuck.
   Finding blame_ends(const std::vector<int>& ends) const {
     const Wait& wait = *graph_.wait_for(ends[0]);
+    const Call* creation = last_creation(evidence_.ranks.at(ends[0]), wait.call->communicator);
+    if (creation != nullptr && creation->failed())
+      return blame_failed_creation(wait, ends, *creation);
     const Wait* own = graph_.wait_of(ends[0]);
     if (own != nullptr && !own->unseen.empty()) return blame_unseen(*own);
     if (own != nullptr && own->call->progress != Progress::enqueued) return blame_nobody(*own);
@@ -68,6 +79,17 @@ class StallExplainer {
     }
     finding.advice =
         fmt::format("see what {} does after its last call: it is stuck outside NCCL.", names);
+    return finding;
+  }
+
+  Finding blame_failed_creation(const Wait& wait, const std::vector<int>& ranks,
+                                const Call& call) const {
+    Finding finding = about(FindingKind::init_failure, wait);
+    finding.culprits = ranks;
+    finding.summary = fmt::format("On {}, {} returned {}, and rank {} still waits for it.",
+                                  name_ranks(ranks), describe_placed_call(evidence_, call),
+                                  trace::result_name(call.result), wait.rank);
+    finding.advice = "run with NCCL_DEBUG=WARN to see why, and end the job when that call fails.";
     return finding;
   }
 
@@ -95,7 +117,7 @@ class StallExplainer {
     const bool forming = trace::creates_communicator(wait.call->signature.op);
     Finding finding = about(forming ? FindingKind::init_failure : FindingKind::dead_rank, wait);
     const std::vector<int> unseen(wait.unseen.begin(), wait.unseen.end());
-    const bool named = evidence_.communicators[wait.call->communicator].is_numbered_globally();
+    const bool named = spans_the_job(evidence_, evidence_.communicators[wait.call->communicator]);
     if (named) finding.culprits = unseen;
     finding.summary =
         fmt::format("{}{} {}, and rank {} waits in {}.", capitalized(name_ranks(unseen)),
@@ -127,27 +149,46 @@ class StallExplainer {
   const WaitGraph& graph_;
 };
 
-// Whether the call is one in which a rank takes orders, and its giver has yet to make it.
-bool awaits_orders(const Evidence& evidence, const Wait& wait) {
-  const Signature& call = wait.call->signature;
-  if (call.op != Op::broadcast && call.op != Op::recv) return false;
-  const auto& members = evidence.communicators[wait.call->communicator].members;
-  const auto giver = members.find(call.peer);
-  return giver != members.end() && wait.on.contains(giver->second.rank);
+// The rank that the call takes data from, if it is a receive or another rank's broadcast.
+std::optional<int> giver_of(const Evidence& evidence, int rank, const Call& call) {
+  if ((call.signature.op != Op::broadcast && call.signature.op != Op::recv) ||
+      call.communicator < 0)
+    return std::nullopt;
+  const auto& members = evidence.communicators[call.communicator].members;
+  const auto giver = members.find(call.signature.peer);
+  return giver != members.end() && giver->second.rank != rank ? std::optional(giver->second.rank)
+                                                              : std::nullopt;
+}
+
+// A stage in the middle of a pipeline takes before it first gives, and cannot be awaiting a
+// request.
+bool may_start_steps(const Evidence& evidence, const Rank& rank) {
+  const auto first = std::ranges::find_if(rank.calls, [](const Call& call) {
+    return call.seq > 0 && trace::is_p2p(call.signature.op);
+  });
+  return rank.has_lost_calls || first == rank.calls.end() || first->group != 0 ||
+         !giver_of(evidence, rank.number, *first);
 }
 
 }  // namespace
 
 bool is_idle(const Evidence& evidence, const WaitGraph& graph) {
-  return std::ranges::all_of(graph.waits(),
-                             [&](const Wait& wait) { return awaits_orders(evidence, wait); }) &&
-         graph.cycle().empty();
+  const auto awaits_orders = [&](const Wait& wait) {
+    const std::optional<int> giver = giver_of(evidence, wait.rank, *wait.call);
+    return giver && wait.on.contains(*giver);
+  };
+  const auto is_a_source = [&](int rank) {
+    return may_start_steps(evidence, evidence.ranks.at(rank));
+  };
+  const std::vector<int> ends = graph.ends();
+  return std::ranges::all_of(graph.waits(), awaits_orders) && graph.cycle().empty() &&
+         (ends.empty() || std::ranges::any_of(ends, is_a_source));
 }
 
 std::optional<Finding> explain_stall(const Evidence& evidence, const CallIndex& index,
                                      const WaitGraph& graph) {
   if (!is_idle(evidence, graph)) return StallExplainer(evidence, index, graph).explain();
-  if (evidence.run->manifest.command != "run") return std::nullopt;
+  if (!evidence.run->under_load()) return std::nullopt;
 
   Finding finding{
       .kind = FindingKind::host_stall,
@@ -157,6 +198,11 @@ std::optional<Finding> explain_stall(const Evidence& evidence, const CallIndex& 
       .advice = "if the server is only slow, raise watchdog.stall; otherwise take its stacks."};
   if (evidence.ranks.empty()) {
     finding.summary = fmt::format("No token came for {:g} s.", evidence.run->manifest.stall_s);
+  } else if (std::ranges::any_of(evidence.ranks,
+                                 [](const auto& entry) { return entry.second.advancing; })) {
+    finding.evidence.emplace_back(
+        "Collectives were still advancing, so the ranks are busy, as in a long prefill, or loop "
+        "without serving.");
   } else if (!graph.waits().empty()) {
     finding.evidence.push_back(
         fmt::format("The other ranks wait for the next step from {}.", name_ranks(graph.ends())));

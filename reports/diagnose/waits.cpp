@@ -1,39 +1,60 @@
 #include "reports/diagnose/waits.h"
 
 #include <algorithm>
-#include <tuple>
+#include <utility>
 
 namespace llmbench::reports {
 namespace {
 
 using trace::Op;
 
+// Those that the rank ended and then carried on without. One that it aborted as its last act, as a
+// watchdog does, still shows what it was waiting for.
+std::set<int> communicators_left_behind(const Rank& rank) {
+  std::set<int> left;
+  std::set<int> just_ended;
+  for (const Call& call : rank.calls) {
+    const Op op = call.signature.op;
+    if (op == Op::comm_abort || op == Op::comm_revoke) just_ended.insert(call.communicator);
+    if (call.seq > 0 || trace::creates_communicator(op)) left.merge(just_ended);
+  }
+  return left;
+}
+
+// A rank that advances is slow at worst, and so is one that waits only for such ranks.
+void drop_waits_that_will_end(const Evidence& evidence, std::vector<Wait>& waits) {
+  std::set<int> excused;
+  for (const auto& [number, rank] : evidence.ranks) {
+    if (rank.advancing && !rank.exit) excused.insert(number);
+  }
+  for (size_t known = 0; std::exchange(known, excused.size()) < excused.size();) {
+    for (Wait& wait : waits) {
+      const auto dropped = std::erase_if(wait.on, [&](int rank) { return excused.contains(rank); });
+      if (dropped > 0 && wait.on.empty()) excused.insert(wait.rank);
+    }
+  }
+  std::erase_if(waits, [&](const Wait& wait) { return excused.contains(wait.rank); });
+}
+
 class WaitFinder {
  public:
   WaitFinder(const Evidence& evidence, const CallIndex& index)
       : evidence_(evidence), index_(index) {
-    for (const auto& [number, rank] : evidence.ranks) {
-      for (const Call& call : rank.calls) {
-        if (call.communicator < 0 || call.seq == 0 || !trace::is_p2p(call.signature.op)) continue;
-        transfers_[{call.communicator, number, call.signature.op, call.signature.peer}].push_back(
-            &call);
-      }
-    }
-    for (int number = 0; number < std::ssize(evidence.communicators); ++number) {
+    for (const Communicator& communicator : evidence.communicators) {
       uint64_t& least = made_by_all_.emplace_back(UINT64_MAX);
-      for (const auto& [local, member] : evidence.communicators[number].members) {
-        local_ranks_[{number, member.rank}] = local;
+      for (const auto& [local, member] : communicator.members)
         least = std::min(least, member.collectives);
-      }
     }
   }
 
   void add_waits(const Rank& rank, std::vector<Wait>& waits) const {
     // The group at the head of each stream. The calls of one group run together.
     std::map<uint64_t, uint32_t> heads;
+    const std::set<int> given_up = communicators_left_behind(rank);
     for (const Call& call : rank.calls) {
-      if (call.progress == Progress::finished ||
-          !local_ranks_.contains({call.communicator, rank.number})) {
+      if (call.progress == Progress::finished || call.failed() ||
+          given_up.contains(call.communicator) ||
+          index_.local_rank(call.communicator, rank.number) < 0) {
         continue;
       }
       const auto head = heads.find(call.stream);
@@ -93,15 +114,14 @@ class WaitFinder {
       wait.unseen.insert(call.signature.peer);
       return;
     }
-    const auto found = transfers_.find({call.communicator, peer->second.rank,
-                                        call.signature.op == Op::send ? Op::recv : Op::send,
-                                        local_ranks_.at({call.communicator, wait.rank})});
-    const Timeline theirs = found != transfers_.end() ? Timeline(found->second) : Timeline();
-    const auto match = std::ranges::lower_bound(theirs, call.seq, {},
-                                                [](const Call* other) { return other->seq; });
-    if (match == theirs.end() || ((*match)->seq == call.seq && holds_up(call, *match))) {
+    const Timeline theirs = index_.counterparts(call, wait.rank);
+    const bool may_be_overwritten = theirs.empty() &&
+                                    evidence_.ranks.at(peer->second.rank).has_lost_calls &&
+                                    call.progress == Progress::returned;
+    const bool never_made =
+        !may_be_overwritten && (theirs.empty() || theirs.back()->seq < call.seq);
+    if (never_made || holds_up(call, call_numbered(theirs, call.seq)))
       wait.on.insert(peer->second.rank);
-    }
   }
 
   // An init is recorded on the new communicator, and a split on its parent, whose members must all
@@ -109,14 +129,12 @@ class WaitFinder {
   void await_creation(Wait& wait) const {
     const Call& call = *wait.call;
     add_unseen(wait);
-    if (call.signature.op != Op::comm_split) return;
+    if (call.signature.op == Op::comm_shrink) return;
     for (const auto& [local, member] : evidence_.communicators[call.communicator].members) {
-      const bool splitting =
-          std::ranges::any_of(evidence_.ranks.at(member.rank).calls, [&](const Call& other) {
-            return other.signature.op == Op::comm_split &&
-                   other.communicator == call.communicator && other.progress == Progress::in_call;
-          });
-      if (!splitting) wait.on.insert(member.rank);
+      const Call* theirs = last_creation(evidence_.ranks.at(member.rank), call.communicator);
+      const bool absent = call.signature.op == Op::comm_split &&
+                          (theirs == nullptr || theirs->progress != Progress::in_call);
+      if (absent || (theirs != nullptr && theirs->failed())) wait.on.insert(member.rank);
     }
   }
 
@@ -130,17 +148,22 @@ class WaitFinder {
 
   const Evidence& evidence_;
   const CallIndex& index_;
-  // By communicator, rank, direction and peer.
-  std::map<std::tuple<int, int, Op, int>, std::vector<const Call*>> transfers_;
-  std::map<std::pair<int, int>, int> local_ranks_;  // by communicator and global rank
-  std::vector<uint64_t> made_by_all_;               // by communicator
+  std::vector<uint64_t> made_by_all_;  // by communicator
 };
 
 }  // namespace
 
+const Call* last_creation(const Rank& rank, int communicator) {
+  const auto call = std::find_if(rank.calls.rbegin(), rank.calls.rend(), [&](const Call& each) {
+    return each.communicator == communicator && trace::creates_communicator(each.signature.op);
+  });
+  return call != rank.calls.rend() ? &*call : nullptr;
+}
+
 WaitGraph::WaitGraph(const Evidence& evidence, const CallIndex& index) {
   const WaitFinder finder(evidence, index);
   for (const auto& [number, rank] : evidence.ranks) finder.add_waits(rank, waits_);
+  if (evidence.ended_by(Ending::stalled)) drop_waits_that_will_end(evidence, waits_);
   for (const Wait& wait : waits_) {
     if (!wait.on.empty()) edges_[wait.rank].insert(wait.on.begin(), wait.on.end());
   }

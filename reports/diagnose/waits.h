@@ -16,6 +16,9 @@ struct Wait {
   std::set<int> unseen;  // members, by their rank in the communicator, that left no evidence
 };
 
+// The rank's last call that created this communicator or split it. Null if there is none.
+const Call* last_creation(const Rank& rank, int communicator);
+
 // Who waits for whom, across communicators, sends and receives.
 class WaitGraph {
  public:

@@ -44,6 +44,11 @@ struct Call {
   uint32_t group = 0;
   uint32_t thread = 0;
   Progress progress = Progress::returned;
+  uint8_t result = trace::result_success;
+
+  bool failed() const {
+    return result != trace::result_success && result != trace::result_in_progress;
+  }
 };
 
 struct Rank {
@@ -53,6 +58,8 @@ struct Rank {
   int parent_pid = 0;
   uint64_t collectives = 0;  // over all its communicators, and all its life
   std::vector<Call> calls;   // those still in the trace, oldest first
+  bool has_lost_calls = false;
+  bool advancing = false;  // at the capture, so it is slow at worst
   std::optional<ProcessExit> exit;
 };
 
@@ -65,14 +72,6 @@ struct Member {
 struct Communicator {
   int size = 0;
   std::map<int, Member> members;  // by rank in the communicator; only those that left evidence
-
-  // Whether its own ranks are the global ones, so that an unseen member can be named.
-  bool is_numbered_globally() const {
-    for (const auto& [local, member] : members) {
-      if (local != member.rank) return false;
-    }
-    return true;
-  }
 };
 
 struct Evidence {

@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <fstream>
+#include <sstream>
 #include <system_error>
 
 namespace llmbench::reports {
@@ -13,6 +15,12 @@ namespace {
 }
 
 }  // namespace
+
+std::string read_file(const std::filesystem::path& file) {
+  std::ostringstream content;
+  content << std::ifstream(file, std::ios::binary).rdbuf();
+  return content.str();
+}
 
 void replace_file(const std::filesystem::path& file, std::string_view content) {
   std::filesystem::path partial = file;

@@ -1,9 +1,13 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 #include <string_view>
 
 namespace llmbench::reports {
+
+// Empty if it cannot be read.
+std::string read_file(const std::filesystem::path& file);
 
 // Readers see the old content or the new, never a part. Throws, naming the file and the cause.
 void replace_file(const std::filesystem::path& file, std::string_view content);

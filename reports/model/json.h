@@ -3,7 +3,7 @@
 
 #include <stdexcept>
 #include <string>
-#include <utility>
+#include <string_view>
 
 #include <nlohmann/json.hpp>
 
@@ -16,13 +16,18 @@ inline std::string to_text(const Json& value, int indent = -1) {
   return value.dump(indent, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 
-// Refuses deep nesting, on which copying a value would overflow the stack.
-template <typename Input>
-Json parse_json(Input&& input) {
-  return Json::parse(std::forward<Input>(input), [](int depth, Json::parse_event_t, const Json&) {
-    if (depth > 128) throw std::runtime_error("the JSON is nested too deeply");
-    return true;
-  });
+// Refuses deep nesting, on which copying a value would overflow the stack. nlohmann's own hook for
+// that takes quadratic time.
+inline Json parse_json(std::string_view text) {
+  int depth = 0;
+  for (size_t at = 0; (at = text.find_first_of("\"[]{}", at)) != std::string_view::npos; ++at) {
+    if (text[at] == '"') {
+      while (++at < text.size() && text[at] != '"') at += text[at] == '\\' ? 1 : 0;
+    } else if ((depth += text[at] == '[' || text[at] == '{' ? 1 : -1) > 128) {
+      throw std::runtime_error("the JSON is nested too deeply");
+    }
+  }
+  return Json::parse(text);
 }
 
 }  // namespace llmbench::reports

@@ -67,6 +67,11 @@ struct Finding {
   std::vector<int64_t> requests_in_flight;
   std::vector<std::string> evidence;
   std::string advice;
+
+  // If so, `seq` counts one pair's sends and not the communicator's collectives.
+  bool is_about_transfer() const {
+    return !sides.empty() && sides[0].call && trace::is_p2p(sides[0].call->op);
+  }
 };
 
 struct RankSummary {

@@ -41,6 +41,8 @@ struct RequestRecord {
   std::vector<int64_t> token_ns;  // one per event, which may carry several tokens
   int64_t prompt_tokens = 0;      // as the server counted, or zero
   int64_t output_tokens = 0;
+  int64_t requested_tokens = 0;
+  bool resent = false;  // its kept-alive connection turned out to be closed
   std::string error;
 };
 
@@ -65,11 +67,22 @@ enum class Ending {
   never_ready,  // the server failed to start
 };
 
+// How far a trace had been written.
+struct TraceMark {
+  struct Lane {
+    uint64_t calls = 0;
+    bool advancing = false;  // its calls had moved on lately
+  };
+
+  uint32_t definition_bytes = 0;
+  std::vector<Lane> lanes;
+};
+
 // The moment that the report is about. Calls made after it, as in shutting down, are not judged.
 struct Capture {
   Ending ending = Ending::completed;
   int64_t time_ns = 0;
-  std::map<std::string, std::vector<uint64_t>> calls;  // by trace file name, for each lane
+  std::map<std::string, TraceMark> traces;  // by file name
 };
 
 struct Run {
@@ -78,8 +91,18 @@ struct Run {
   std::vector<StageSpan> stages;
   std::vector<RequestRecord> requests;
   std::vector<ProcessExit> exits;
+  int64_t suspended_ns = 0;        // the longest that llmbench itself did not run, under load
   std::optional<Capture> capture;  // empty if the supervisor still runs, or was killed
   bool damaged = false;            // some of its records could not be read
+
+  bool under_load() const { return manifest.command == "run"; }
+
+  const ProcessExit* root_exit() const {
+    for (const ProcessExit& exit : exits) {
+      if (exit.pid == root_pid) return &exit;
+    }
+    return nullptr;
+  }
 };
 
 }  // namespace llmbench::reports

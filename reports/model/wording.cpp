@@ -74,6 +74,8 @@ std::string describe_call(const Signature& call) {
 }
 
 const Frame* call_site(const Stack& stack, trace::Op op) {
+  // Beyond a foreign-function call lie only the interpreter's own lines, which would mislead.
+  if (!stack.empty() && after_last(stack[0].module, '/').starts_with("libffi")) return stack.data();
   const std::string wrapped = bare_name(trace::op_name(op));
   const auto has_line = [](const Frame& frame) { return frame.line > 0; };
   auto site = std::ranges::find_if(stack, [&](const Frame& frame) {
@@ -96,7 +98,7 @@ std::string describe_frame(const Frame& frame) {
 
 std::string describe_exit(const ProcessExit& exit) {
   if (exit.code) return fmt::format("exited with status {}", *exit.code);
-  if (!exit.signal) return "ended";
+  if (!exit.signal) return "ended, with a status that only its parent saw";
   const char* name = sigabbrev_np(*exit.signal);
   return fmt::format("died of signal {}{}", *exit.signal,
                      name != nullptr ? fmt::format(" (SIG{})", name) : "");

@@ -102,6 +102,57 @@ void read_exit(const Json& event, Run& run) {
   if (exit.code || exit.signal) *known = {exit.pid, known->time_ns, exit.code, exit.signal};
 }
 
+Json request_to_json(const RequestRecord& request) {
+  std::vector<int64_t> delays = request.token_ns;
+  for (int64_t& time : delays) time -= request.sent_ns;
+  Json line{{"id", request.id},
+            {"stage", request.stage},
+            {"outcome", outcome_names.at(static_cast<size_t>(request.outcome))},
+            {"scheduled_ns", request.scheduled_ns},
+            {"sent_ns", request.sent_ns},
+            {"ended_ns", request.ended_ns},
+            {"prompt_tokens", request.prompt_tokens},
+            {"output_tokens", request.output_tokens},
+            {"requested_tokens", request.requested_tokens},
+            {"token_delays_ns", delays}};
+  if (!request.error.empty()) line["error"] = request.error;
+  if (request.resent) line["resent"] = true;
+  return line;
+}
+
+void read_request(const Json& line, Run& run) {
+  RequestRecord request{.id = get_amount(line.at("id")),
+                        .stage = line.at("stage"),
+                        .outcome = from_name<Outcome>(outcome_names, line.at("outcome")),
+                        .scheduled_ns = get_amount(line.at("scheduled_ns")),
+                        .sent_ns = get_amount(line.at("sent_ns")),
+                        .ended_ns = get_amount(line.at("ended_ns")),
+                        .prompt_tokens = line.at("prompt_tokens").get<uint32_t>(),
+                        .output_tokens = line.at("output_tokens").get<uint32_t>(),
+                        .requested_tokens = line.at("requested_tokens").get<uint32_t>(),
+                        .resent = line.value("resent", false),
+                        .error = line.value("error", "")};
+  for (const Json& delay : line.at("token_delays_ns")) {
+    request.token_ns.push_back(request.sent_ns + get_amount(delay));
+  }
+  if (request.stage < 0 || request.stage >= std::ssize(run.stages)) {
+    throw std::runtime_error("no such stage");
+  }
+  run.requests.push_back(std::move(request));
+}
+
+Capture capture_from_json(const Json& event) {
+  Capture capture{from_name<Ending>(ending_names, event.at("ending")),
+                  get_amount(event.at("time_ns"))};
+  for (const Json& trace : event.at("traces")) {
+    TraceMark& mark = capture.traces[trace.at("file")];
+    mark.definition_bytes = trace.at("definition_bytes");
+    for (const Json& lane : trace.at("lanes"))
+      mark.lanes.push_back({lane.at("calls"), lane.at("advancing")});
+  }
+  return capture;
+}
+
 // Events of other kinds are from a later version, and are passed over.
 void read_event(const Json& event, Run& run) {
   const std::string kind = event.at("event");
@@ -114,31 +165,14 @@ void read_event(const Json& event, Run& run) {
   } else if (kind == "exit") {
     read_exit(event, run);
   } else if (kind == "capture") {
-    run.capture = {from_name<Ending>(ending_names, event.at("ending")),
-                   get_amount(event.at("time_ns")),
-                   event.at("calls").get<decltype(Capture::calls)>()};
+    run.capture = capture_from_json(event);
+  } else if (kind == "waiting") {
+    for (const Json& request : event.at("requests")) read_request(request, run);
+  } else if (kind == "suspended") {
+    run.suspended_ns = std::max(run.suspended_ns, get_amount(event.at("duration_ns")));
   } else if (kind == "resumed") {
     run.capture.reset();
   }
-}
-
-void read_request(const Json& line, Run& run) {
-  RequestRecord request{.id = get_amount(line.at("id")),
-                        .stage = line.at("stage"),
-                        .outcome = from_name<Outcome>(outcome_names, line.at("outcome")),
-                        .scheduled_ns = get_amount(line.at("scheduled_ns")),
-                        .sent_ns = get_amount(line.at("sent_ns")),
-                        .ended_ns = get_amount(line.at("ended_ns")),
-                        .prompt_tokens = line.at("prompt_tokens").get<uint32_t>(),
-                        .output_tokens = line.at("output_tokens").get<uint32_t>(),
-                        .error = line.value("error", "")};
-  for (const Json& delay : line.at("token_delays_ns")) {
-    request.token_ns.push_back(request.sent_ns + get_amount(delay));
-  }
-  if (request.stage < 0 || request.stage >= std::ssize(run.stages)) {
-    throw std::runtime_error("no such stage");
-  }
-  run.requests.push_back(std::move(request));
 }
 
 void read_lines(const fs::path& file, void (*read)(const Json&, Run&), Run& run,
@@ -185,19 +219,17 @@ void RunWriter::stage_ended(int64_t time_ns) {
 }
 
 void RunWriter::request_ended(const RequestRecord& request) {
-  std::vector<int64_t> delays = request.token_ns;
-  for (int64_t& time : delays) time -= request.sent_ns;
-  Json line{{"id", request.id},
-            {"stage", request.stage},
-            {"outcome", outcome_names.at(static_cast<size_t>(request.outcome))},
-            {"scheduled_ns", request.scheduled_ns},
-            {"sent_ns", request.sent_ns},
-            {"ended_ns", request.ended_ns},
-            {"prompt_tokens", request.prompt_tokens},
-            {"output_tokens", request.output_tokens},
-            {"token_delays_ns", delays}};
-  if (!request.error.empty()) line["error"] = request.error;
-  requests_.append(to_text(line));
+  requests_.append(to_text(request_to_json(request)));
+}
+
+void RunWriter::requests_waiting(const std::vector<RequestRecord>& requests) {
+  Json list = Json::array();
+  for (const RequestRecord& request : requests) list.push_back(request_to_json(request));
+  events_.append(to_text({{"event", "waiting"}, {"requests", list}}));
+}
+
+void RunWriter::suspended(int64_t duration_ns) {
+  events_.append(to_text({{"event", "suspended"}, {"duration_ns", duration_ns}}));
 }
 
 void RunWriter::process_exited(const ProcessExit& exit) {
@@ -208,10 +240,18 @@ void RunWriter::process_exited(const ProcessExit& exit) {
 }
 
 void RunWriter::captured(const Capture& capture) {
+  Json traces = Json::array();
+  for (const auto& [file, mark] : capture.traces) {
+    Json lanes = Json::array();
+    for (const auto& lane : mark.lanes)
+      lanes.push_back({{"calls", lane.calls}, {"advancing", lane.advancing}});
+    traces.push_back(
+        {{"file", file}, {"definition_bytes", mark.definition_bytes}, {"lanes", lanes}});
+  }
   events_.append(to_text({{"event", "capture"},
                           {"ending", ending_names.at(static_cast<size_t>(capture.ending))},
                           {"time_ns", capture.time_ns},
-                          {"calls", capture.calls}}));
+                          {"traces", traces}}));
 }
 
 void RunWriter::resumed() {
@@ -222,13 +262,17 @@ Run read_run(const fs::path& folder, std::vector<std::string>& notes) {
   Run run;
   const fs::path manifest = folder / run_folder::manifest;
   try {
-    run.manifest = manifest_from_json(parse_json(std::ifstream(manifest)));
+    run.manifest = manifest_from_json(parse_json(read_file(manifest)));
   } catch (const std::exception& error) {
     throw std::runtime_error(fmt::format("{}: {}", manifest.string(), error.what()));
   }
   read_lines(folder / run_folder::events, read_event, run, notes);
   read_lines(folder / run_folder::requests, read_request, run, notes);
-  std::ranges::sort(run.requests, {}, &RequestRecord::id);
+  // A request's last record counts.
+  std::ranges::reverse(run.requests);
+  std::ranges::stable_sort(run.requests, {}, &RequestRecord::id);
+  const auto superseded = std::ranges::unique(run.requests, {}, &RequestRecord::id);
+  run.requests.erase(superseded.begin(), superseded.end());
   return run;
 }
 

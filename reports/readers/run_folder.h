@@ -32,6 +32,9 @@ class RunWriter {
   void stage_started(int64_t time_ns);
   void stage_ended(int64_t time_ns);
   void request_ended(const RequestRecord& request);
+  // For requests that seem stuck, in case llmbench is killed before it can record their end.
+  void requests_waiting(const std::vector<RequestRecord>& requests);
+  void suspended(int64_t duration_ns);
   // A later record for the same pid adds a status that the first lacked.
   void process_exited(const ProcessExit& exit);
   // The last capture counts, unless the job has resumed since.

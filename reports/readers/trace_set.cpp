@@ -30,14 +30,18 @@ const CommunicatorDefinition* widest_communicator(const TraceSet::Lane& lane) {
 
 }  // namespace
 
-TraceSet::TraceSet(std::span<const std::filesystem::path> files, std::vector<std::string>& notes) {
+TraceSet::TraceSet(std::span<const std::filesystem::path> files, std::vector<std::string>& notes,
+                   const Capture* capture) {
   for (const auto& file : files) {
-    if (trace::peek_header(file)) {
-      traces_.emplace_back(file);
-    } else {
+    if (capture != nullptr && !capture->traces.contains(file.filename())) continue;
+    if (!trace::peek_header(file)) {
       notes.push_back(
           fmt::format("{} is not a readable trace, and was skipped.", file.filename().string()));
+      continue;
     }
+    trace::Reader& trace = traces_.emplace_back(file);
+    if (capture != nullptr)
+      trace.forget_communicators_after(capture->traces.at(file.filename()).definition_bytes);
   }
   const auto process_of = [](const trace::Reader& trace) {
     return std::tuple(trace.host(), trace.header().pid, trace.header().clock.first.monotonic_ns);
@@ -80,8 +84,10 @@ void TraceSet::number_ranks(std::vector<std::string>& notes) {
     });
     int next = 0;
     for (const auto& [lane, widest] : ranks) lane->rank = next++;
-    notes.emplace_back(
-        "No communicator spans the job and RANK is not set, so ranks are numbered group by group.");
+    notes.push_back(fmt::format(
+        "The traces hold {} jobs or groups whose rank numbers overlap, so they are numbered one "
+        "after another. Each rank's pid is in report.json and in `llmbench dump`.",
+        group_order.size()));
   }
   std::ranges::stable_sort(lanes_, {},
                            [](const Lane& lane) { return std::pair(!lane.rank, lane.rank); });

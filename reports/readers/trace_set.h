@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "reports/model/run.h"
 #include "reports/trace/reader.h"
 
 namespace llmbench::reports {
@@ -22,8 +23,9 @@ class TraceSet {
     std::optional<int> rank;  // empty if it never joined a communicator
   };
 
-  // A file that cannot be read is skipped, with a note.
-  TraceSet(std::span<const std::filesystem::path> files, std::vector<std::string>& notes);
+  // A file that cannot be read is skipped, with a note. With a capture, so is all that came after.
+  TraceSet(std::span<const std::filesystem::path> files, std::vector<std::string>& notes,
+           const Capture* capture = nullptr);
   TraceSet(const TraceSet&) = delete;
   TraceSet& operator=(const TraceSet&) = delete;
 
@@ -31,6 +33,7 @@ class TraceSet {
   const std::vector<Lane>& lanes() const { return lanes_; }
   // -1 if the communicator cannot be matched with its other ranks.
   int communicator_number(const trace::Reader& trace, trace::DefinitionId id) const;
+  size_t file_count() const { return traces_.size(); }
   size_t communicator_count() const { return communicator_numbers_.size(); }
 
  private:

@@ -22,10 +22,22 @@ int intern(std::map<T, int>& indexes, std::vector<T>& values, T value) {
   return entry->second;
 }
 
+// A grouped call returns at once. It is the group's end that does the work, and that blocks.
+void mark_blocked_groups(std::vector<Call>& calls) {
+  std::set<uint32_t> blocked;
+  for (auto call = calls.rbegin(); call != calls.rend(); ++call) {
+    if (call->signature.op == trace::Op::group_end && call->progress == Progress::in_call)
+      blocked.insert(call->group);
+    const bool unlaunched = call->progress == Progress::returned && !call->failed();
+    if (call->group != 0 && unlaunched && blocked.contains(call->group))
+      call->progress = Progress::in_call;
+  }
+}
+
 class TraceImport {
  public:
-  TraceImport(const TraceSet& traces, Evidence& evidence) : traces_(traces), evidence_(evidence) {
-    if (evidence.run && evidence.run->capture) capture_ = &*evidence.run->capture;
+  TraceImport(const TraceSet& traces, const Capture* capture, Evidence& evidence)
+      : traces_(traces), capture_(capture), evidence_(evidence) {
     evidence.communicators.resize(traces.communicator_count());
   }
 
@@ -83,21 +95,22 @@ class TraceImport {
     }
   }
 
-  uint64_t calls_at_capture(const TraceSet::Lane& lane) const {
-    if (capture_ == nullptr) return UINT64_MAX;
-    const auto counts = capture_->calls.find(lane.trace->path().filename());
-    const bool listed = counts != capture_->calls.end() && lane.index < counts->second.size();
-    return listed ? counts->second[lane.index] : UINT64_MAX;
+  TraceMark::Lane mark_of(const TraceSet::Lane& lane) const {
+    if (capture_ == nullptr) return {.calls = UINT64_MAX};
+    const auto& marks = capture_->traces.at(lane.trace->path().filename()).lanes;
+    return lane.index < marks.size() ? marks[lane.index] : TraceMark::Lane{};
   }
 
   void add_calls(const TraceSet::Lane& lane, Rank& rank) {
     const trace::Reader& trace = *lane.trace;
-    const uint64_t cut = calls_at_capture(lane);
+    const uint64_t cut = mark_of(lane).calls;
+    rank.advancing = mark_of(lane).advancing;
     sites_of_trace_.clear();
     ranges_of_trace_.clear();
     const uint64_t unreadable = trace.for_each_record(lane.index, [&](const Record& record) {
       const int communicator = traces_.communicator_number(trace, record.communicator);
       if (record.stamp <= cut) {
+        rank.has_lost_calls |= rank.calls.empty() && record.stamp > 1;
         rank.calls.push_back(make_call(trace, record, communicator));
       } else if (communicator >= 0 && trace::is_collective(record.op) && record.seq > 0) {
         const int local = trace.communicators().at(record.communicator).rank;
@@ -107,6 +120,7 @@ class TraceImport {
         }
       }
     });
+    mark_blocked_groups(rank.calls);
     if (unreadable > 1) {
       note(rank, "the trace is damaged or cut short, and some calls could not be read.");
       evidence_.damaged = true;
@@ -117,6 +131,8 @@ class TraceImport {
     const auto happened = [&](uint64_t ticks) {
       return ticks != 0 && (capture_ == nullptr || trace.monotonic_ns(ticks) <= capture_->time_ns);
     };
+    if (!trace::moves_data(record.op))
+      return happened(record.finished) ? Progress::returned : Progress::in_call;
     if (happened(record.finished)) return Progress::finished;
     if (happened(record.started)) return Progress::started;
     if (record.channels > 0) return Progress::enqueued;
@@ -129,6 +145,8 @@ class TraceImport {
       site->second = intern(sites_, evidence_.sites, symbols_.stack(trace, record.site));
     const auto [range, new_range] = ranges_of_trace_.try_emplace(record.range);
     if (new_range) range->second = intern(ranges_, evidence_.ranges, trace.name(record.range));
+    const Progress progress = progress_of(trace, record);
+    const bool has_result = progress != Progress::in_call && record.result != trace::absent;
     return {.signature = {trace::canonical(record.op), record.type, record.reduction, record.peer,
                           record.count},
             .seq = record.seq,
@@ -140,12 +158,13 @@ class TraceImport {
             .range = range->second,
             .group = record.group,
             .thread = record.thread,
-            .progress = progress_of(trace, record)};
+            .progress = progress,
+            .result = has_result ? record.result : trace::result_success};
   }
 
   const TraceSet& traces_;
+  const Capture* capture_;
   Evidence& evidence_;
-  const Capture* capture_ = nullptr;
   trace::Symbols symbols_;
   std::map<Stack, int> sites_{{{}, 0}};
   std::map<std::string, int> ranges_{{"", 0}};
@@ -157,8 +176,16 @@ class TraceImport {
 }  // namespace
 
 void read_traces(std::span<const std::filesystem::path> files, Evidence& evidence) {
-  const TraceSet traces(files, evidence.notes);
-  TraceImport import(traces, evidence);
+  const Capture* capture =
+      evidence.run && evidence.run->capture ? &*evidence.run->capture : nullptr;
+  const TraceSet traces(files, evidence.notes, capture);
+  if (capture != nullptr && traces.file_count() < capture->traces.size()) {
+    evidence.notes.push_back(fmt::format("{} of the run's {} cannot be found or read.",
+                                         capture->traces.size() - traces.file_count(),
+                                         counted(capture->traces.size(), "trace")));
+    evidence.damaged = true;
+  }
+  TraceImport import(traces, capture, evidence);
   for (const TraceSet::Lane& lane : traces.lanes()) import.add(lane);
   import.write_notes();
 }

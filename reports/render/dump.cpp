@@ -40,7 +40,8 @@ class LaneDump {
       line += fmt::format("  {}", trace::result_name(record.result));
     }
     if (record.finished != 0) {
-      line += fmt::format("  {:.1f} µs", seconds(record.started, record.finished) * 1e6);
+      const uint64_t began = record.started != 0 ? record.started : record.called;
+      line += fmt::format("  {:.1f} µs", seconds(began, record.finished) * 1e6);
     } else if (record.channels > 0) {
       line += record.started != 0 ? "  not finished" : "  not started";
     }

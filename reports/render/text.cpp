@@ -101,7 +101,8 @@ std::string call_table(const Finding& finding) {
     if (site == nullptr) continue;
     size_t row = marked + 1;
     for (const Frame& frame : std::span(site, std::to_address(side.stack.end()))) {
-      if (&frame != site && frame.line == 0) break;
+      if (&frame != site && (frame.line == 0 || site->line == 0)) break;
+      if (&frame != site && frame.function == "operator()") continue;
       if (row == rows.size()) rows.emplace_back(sides.size() + 2);
       rows[row++][column + 2] =
           (&frame == site ? "in " : "from ") + printable(describe_frame(frame));
@@ -112,7 +113,10 @@ std::string call_table(const Finding& finding) {
 
 std::string finding_text(const Finding& finding) {
   std::string text = fmt::format("fault: {}", name_of(finding.kind));
-  if (finding.seq) text += fmt::format(" at collective {}", with_commas(*finding.seq));
+  if (finding.seq) {
+    text += fmt::format(" at {} {}", finding.is_about_transfer() ? "transfer" : "collective",
+                        with_commas(*finding.seq));
+  }
   if (finding.communicator) {
     text += fmt::format(" {} communicator {} ({})", finding.seq ? "of" : "on",
                         *finding.communicator, counted(finding.communicator_size, "rank"));

@@ -55,8 +55,9 @@ struct Record {
   uint8_t result;  // `absent` until the call returns
   uint16_t channels;
   uint16_t channels_finished;
-  uint64_t started;   // clock ticks, or zero
-  uint64_t finished;  // counts only once channels_finished equals channels
+  uint64_t started;  // clock ticks, or zero
+  // Counts only once channels_finished equals channels. If no data moves, when the call returned.
+  uint64_t finished;
 };
 static_assert(sizeof(Record) == 96);
 

@@ -126,6 +126,11 @@ constexpr std::string_view type_name(uint8_t type) {
   return type < names.size() ? names[type] : "unknown";
 }
 
+constexpr uint64_t type_bytes(uint8_t type) {
+  constexpr std::array sizes{1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1};
+  return type < sizes.size() ? sizes[type] : 1;
+}
+
 constexpr std::string_view reduction_name(uint8_t reduction) {
   constexpr std::array names{"sum", "prod", "max", "min", "avg", "custom"};
   return reduction < names.size() ? names[reduction] : "unknown";

@@ -162,6 +162,11 @@ int64_t Reader::wall_ns(uint64_t ticks) const {
                               monotonic_ns(ticks) - header_.clock.first.monotonic_ns);
 }
 
+void Reader::forget_communicators_after(uint32_t definition_bytes) {
+  communicators_.erase(communicators_.lower_bound(definition_bytes / definition_alignment),
+                       communicators_.end());
+}
+
 std::string Reader::name(DefinitionId id) const {
   const auto name = names_.find(id);
   return name != names_.end() ? name->second : "";

@@ -43,6 +43,8 @@ class Reader {
   const std::map<DefinitionId, CommunicatorDefinition>& communicators() const {
     return communicators_;
   }
+  // As though those defined past this many bytes had not been yet.
+  void forget_communicators_after(uint32_t definition_bytes);
   std::string name(DefinitionId id) const;
   // Innermost first.
   std::vector<ReturnAddress> site(DefinitionId id) const;

@@ -1,7 +1,5 @@
 #include "reports/trace/symbols.h"
 
-#include <fstream>
-
 #include "reports/model/files.h"
 #include "reports/model/json.h"
 
@@ -39,7 +37,7 @@ void Symbols::capture(const std::filesystem::path& folder) {
 void Symbols::load(const std::filesystem::path& folder) {
   if (!loaded_folders_.insert(folder).second) return;
   try {
-    for (const Json& entry : reports::parse_json(std::ifstream(folder / file_name))) {
+    for (const Json& entry : reports::parse_json(reports::read_file(folder / file_name))) {
       reports::Stack stack;
       for (const Json& frame : entry.at("frames")) {
         stack.push_back({frame.at("function"), frame.at("file"), frame.at("line")});

@@ -217,13 +217,13 @@ TEST_F(RunCommand, SigkillLeavesNoRankNotEvenAStoppedOneAndAFolderThatAnalyses) 
 }
 
 TEST_F(RunCommand, AKilledRankIsNamed) {
-  for (const int victim : {0, 2}) {
+  for (const auto [victim, signal] : {std::array{0, SIGKILL}, {2, SIGKILL}, {0, SIGTERM}}) {
     fs::remove_all(out);
-    kill(start_long_run().at(victim), SIGKILL);
+    kill(start_long_run().at(victim), signal);
     EXPECT_EQ(running->wait(), 3);
     EXPECT_EQ(root_cause()["kind"], "dead_rank");
-    EXPECT_EQ(root_cause()["culprits"], json::array({victim}));
-    EXPECT_EQ(root_cause()["cause"]["signal"], SIGKILL);
+    EXPECT_EQ(root_cause()["culprits"], json::array({victim})) << running->out();
+    EXPECT_EQ(root_cause().contains("cause"), signal == SIGKILL);
   }
 }
 
@@ -286,6 +286,41 @@ TEST_F(RunCommand, PingsAreNotProgressAndErrorsAreNotHangs) {
   const Finished refused = run(scenario, {"workload.params.refuse=true"});
   EXPECT_EQ(refused.code, 1);
   EXPECT_THAT(refused.out, HasSubstr("3 requests failed: HTTP 429: overloaded"));
+}
+
+TEST_F(RunCommand, AnotherServerOnThePortIsNotMeasuredByMistake) {
+  const MockServer server([](Socket& client) {
+    client.read_message();
+    client.write("HTTP/1.0 200 OK\r\n\r\n");
+  });
+  const Finished result = run_text(fmt::format(
+      "server: {{command: [sleep, 300], url: '{}'}}\nstages: [{{requests: 1}}]", server.url()));
+  EXPECT_EQ(result.code, 2);
+  EXPECT_THAT(result.err, HasSubstr("another server already answers"));
+}
+
+TEST_F(RunCommand, ALauncherMayExitAndLeaveItsServerRunning) {
+  const Finished result =
+      run_text(fmt::format(R"(
+server: {{command: [sh, -c, '"$0" serve --port {{port}} & until [ -s "$1" ]; do sleep 0.01; done', '{}', '{}']}}
+stages: [{{duration: 1s}}])",
+                           llmbench_program, (out / "requests.jsonl").string()));
+  EXPECT_EQ(result.code, 0) << result.out << result.err;
+}
+
+TEST_F(RunCommand, ErrorRepliesAreNotProgress) {
+  const MockServer server([](Socket& client) {
+    const bool is_load = client.read_message().starts_with("POST");
+    client.write(is_load ? "HTTP/1.0 504 Gateway Timeout\r\n\r\n"
+                         : "HTTP/1.0 204 No Content\r\n\r\n");
+  });
+  EXPECT_EQ(
+      run_text(
+          fmt::format(
+              "server: {{url: '{}'}}\nstages: [{{duration: 100s}}]\nwatchdog: {{stall: 300ms}}",
+              server.url()))
+          .code,
+      3);
 }
 
 }  // namespace

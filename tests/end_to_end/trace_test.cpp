@@ -62,6 +62,8 @@ TEST_F(TraceCommand, AHealthyProgramPassesAndDumps) {
 TEST_F(TraceCommand, NamesTheCauseOfAHang) {
   for (const auto& [mode, kind, culprits] : {std::tuple{"wrong-size", "size_mismatch", json{1}},
                                              {"missing", "missing_rank", json{2}},
+                                             {"one-pair-hangs", "missing_rank", json{3}},
+                                             {"grouped-init", "init_failure", json{1}},
                                              {"stuck-kernel", "kernel_stall", json{1}},
                                              {"both-receive", "deadlock_cycle", json{0, 1}}}) {
     std::filesystem::remove_all(out);

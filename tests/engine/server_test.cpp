@@ -202,11 +202,9 @@ TEST(Serve, AFullQueueGets503AndClientsThatLeaveFreeTheirBlocks) {
     const std::array clients{Socket::connect_to(server.port), Socket::connect_to(server.port)};
     clients[0].write(http_request("POST", completions,
                                   request({{"max_tokens", 2000}, {"stream", true}}).dump()));
+    ASSERT_TRUE(eventually([&] { return server.metric("num_requests_running") == 1; }));
     clients[1].write(http_request("POST", completions, request({{"max_tokens", 2000}}).dump()));
-    ASSERT_TRUE(eventually([&] {
-      return server.metric("num_requests_running") == 1 &&
-             server.metric("num_requests_waiting") == 1;
-    }));
+    ASSERT_TRUE(eventually([&] { return server.metric("num_requests_waiting") == 1; }));
     EXPECT_EQ(server.post(completions, request()).status, 503);
     EXPECT_GT(server.metric("kv_cache_usage_perc"), 0);
   }
@@ -278,6 +276,18 @@ TEST(Serve, ABadOptionIsExit2WithItsCause) {
     EXPECT_EQ(result.code, 2);
     EXPECT_THAT(result.err, HasSubstr(cause));
   }
+}
+
+TEST(Serve, RequestsThatWaitForBlocksCountAsQueued) {
+  const Server server({"--tp=2", "--kv-blocks=1", "--max-num-queued-reqs=1"});
+  kill(server.workers().at(0), SIGSTOP);
+  const json body = request({{"max_tokens", 2}});
+  const std::array clients{Socket::connect_to(server.port), Socket::connect_to(server.port)};
+  clients[0].write(http_request("POST", completions, body.dump()));
+  ASSERT_TRUE(eventually([&] { return server.metric("num_requests_running") == 1; }));
+  clients[1].write(http_request("POST", completions, body.dump()));
+  ASSERT_TRUE(eventually([&] { return server.metric("num_requests_waiting") == 1; }));
+  EXPECT_EQ(server.post(completions, body).status, 503);
 }
 
 }  // namespace

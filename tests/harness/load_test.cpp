@@ -55,11 +55,11 @@ TEST(OpenAi, OnlyTokensAreTimedAndUsageCountsThem) {
        R"({"choices": [{"delta": {"content": ""}}]})",
        R"({"choices": [{"delta": {"reasoning_content": "b"}}]})", R"({"choices": [{"text": "c"}]})",
        R"({"choices": [{"delta": {"content": ""}, "finish_reason": "stop"}]})",
-       R"({"choices": [], "usage": {"prompt_tokens": 9, "completion_tokens": 6}})", "[DONE]"});
+       R"({"choices": [], "usage": {"prompt_tokens": 9, "completion_tokens": 4}})", "[DONE]"});
   EXPECT_EQ(record.outcome, Outcome::completed);
   EXPECT_THAT(record.token_ns, ElementsAre(2, 3, 4, 5));
   EXPECT_EQ(std::pair(record.prompt_tokens, record.output_tokens),
-            std::pair(int64_t{9}, int64_t{6}));
+            std::pair(int64_t{9}, int64_t{4}));
   EXPECT_EQ(read_events({token, token, "[DONE]"}).output_tokens, 2);
 }
 
@@ -77,8 +77,9 @@ TEST(OpenAi, AReplyThatDoesNotEndProperlyIsAFailure) {
 }
 
 TEST(OpenAi, ParamsOverrideTheBodyAndPromptsAreEscaped) {
-  EXPECT_EQ(openai_body(ApiKind::openai_completions, "m", {"a \"b\"", 3},
-                        R"({"ignore_eos": null, "stream_options": null, "top_k": 5})"),
+  EXPECT_EQ(openai_request(ApiKind::openai_completions, "m", {"a \"b\"", 3},
+                           R"({"ignore_eos": null, "stream_options": null, "top_k": 5})")
+                .body,
             R"({"model":"m","prompt":"a \"b\"","max_tokens":3,"stream":true,"top_k":5})"
             "\n");
 }
@@ -113,10 +114,15 @@ TEST(Workload, ArrivalsKeepTheirRate) {
 
 TEST(Watchdog, CountsQuietTimeButNotItsOwnSuspension) {
   Watchdog watchdog;
-  EXPECT_EQ(watchdog.observe(1, 100).count(), 0);
-  EXPECT_EQ(watchdog.observe(1, 300).count(), 200);
-  EXPECT_EQ(watchdog.observe(2, 400).count(), 0);
-  EXPECT_EQ(watchdog.observe(2, 60'000'000'000), std::chrono::milliseconds(500));
+  const auto quiet_after = [&](uint64_t progress, int64_t time_ns, bool expected = true) {
+    watchdog.observe(progress, time_ns, expected);
+    return watchdog.quiet().count();
+  };
+  EXPECT_EQ(quiet_after(1, 100), 0);
+  EXPECT_EQ(quiet_after(1, 300), 200);
+  EXPECT_EQ(quiet_after(1, 900, false), 200);
+  EXPECT_EQ(quiet_after(2, 1000), 0);
+  EXPECT_EQ(quiet_after(2, 60'000'000'000), 500'000'000);
 }
 
 // Each call's body, or its error.
@@ -157,6 +163,28 @@ TEST(HttpClient, ReportsBrokenFraming) {
               ElementsAre(HasSubstr("closed during")));
   EXPECT_THAT(get_in_turn("", 1), ElementsAre(HasSubstr("closed before")));
   EXPECT_THAT(get_in_turn("garbage\r\n\r\n", 1), ElementsAre(HasSubstr("malformed")));
+}
+
+TEST(OpenAi, EmptyEventsAreNotTokensUnlessTheServerCountsThem) {
+  const char* empty = R"({"choices": [{"delta": {"content": ""}}]})";
+  EXPECT_THAT(read_events({empty, token, "[DONE]"}).token_ns, ElementsAre(2));
+  EXPECT_THAT(
+      read_events({empty, token, R"({"usage": {"completion_tokens": 1}})", "[DONE]"}).token_ns,
+      ElementsAre(2));
+
+  RequestRecord record;
+  OpenAiReply reply(record);
+  for (int ping = 0; ping < 100; ++ping)
+    reply.feed(200, std::string("data: ") + empty + "\n\n", ping);
+  EXPECT_EQ(reply.progress(), 16);
+}
+
+TEST(OpenAi, AReplyThatIsNoStreamShowsWhatItSays) {
+  RequestRecord record;
+  OpenAiReply reply(record);
+  reply.feed(200, R"({"error": {"message": "not loaded"}})", 1);
+  reply.finish({200}, 2);
+  EXPECT_EQ(record.error, "the reply is not an event stream: not loaded");
 }
 
 }  // namespace

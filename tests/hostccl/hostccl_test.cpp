@@ -304,5 +304,17 @@ TEST(Hostccl, BadArgumentsGiveTheResultsThatNcclGives) {
   });
 }
 
+TEST(Hostccl, CallsOnDifferentStreamsKeepTheirOrder) {
+  on_ranks(2, [](const Rank& on) {
+    std::vector<int> first(1 << 18, 1);
+    std::vector<int> second(1 << 18, 100);
+    ncclAllReduce(first.data(), first.data(), first.size(), ncclInt32, ncclSum, on.comm, nullptr);
+    on.finish(ncclAllReduce(second.data(), second.data(), second.size(), ncclInt32, ncclSum,
+                            on.comm, on.stream));
+    hostcclStreamSynchronize(nullptr);
+    EXPECT_EQ(std::ranges::count(first, 2) + std::ranges::count(second, 200), 2 << 18);
+  });
+}
+
 }  // namespace
 }  // namespace llmbench

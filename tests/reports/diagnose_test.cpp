@@ -226,5 +226,81 @@ TEST(InFlight, AreTheRequestsOpenAtTheDivergence) {
   EXPECT_THAT(job.diagnose().findings.at(0).requests_in_flight, ElementsAre(2));
 }
 
+TEST(Mismatch, ASendAndItsReceiveMustAgreeInBytes) {
+  JobBuilder job(2);
+  for (int step = 0; step < 4; ++step)
+    job.call({0}, transfer(Op::send, 1)).call({1}, transfer(Op::recv, 0));
+  EXPECT_THAT(cause_of(job), is("pass"));
+  job.evidence.ranks[1].calls.back().signature.count = 9;
+  EXPECT_THAT(cause_of(job), is("size_mismatch", {1}));
+}
+
+TEST(Stall, ARankThatAdvancesIsSlowAndSoAreThoseBehindIt) {
+  JobBuilder job(3);
+  job.supervise("trace", Ending::stalled);
+  job.call({0}, all_reduce(), {Progress::started, job.add_communicator({0, 1})});
+  job.call({1}, all_reduce(), {Progress::started, job.add_communicator({1, 2})});
+  job.evidence.ranks[2].advancing = true;
+  EXPECT_THAT(cause_of(job), is("pass"));
+  job.supervise("run", Ending::stalled);
+  EXPECT_THAT(cause_of(job), is("host_stall"));
+}
+
+TEST(Stall, AnAbortedCallCountsOnlyIfTheRankNeverCarriedOn) {
+  JobBuilder job(2);
+  job.supervise("trace", Ending::stalled);
+  job.call({0}, all_reduce(), stuck).call({0}, {Op::comm_abort}, {Progress::returned});
+  EXPECT_THAT(cause_of(job), is("missing_rank", {1}));
+  job.call(job.all, all_reduce(), {.communicator = job.add_communicator(job.all)});
+  EXPECT_THAT(cause_of(job), is("pass"));
+}
+
+TEST(Stall, AMiddleStageOfAPipelineIsNeverIdle) {
+  JobBuilder job(3);
+  job.supervise("trace", Ending::stalled);
+  job.call({0}, transfer(Op::send, 1))
+      .call({1}, transfer(Op::recv, 0))
+      .call({2}, transfer(Op::recv, 1), stuck);
+  EXPECT_THAT(cause_of(job), is("missing_rank", {1}));
+  job.call({1}, transfer(Op::recv, 0), stuck);
+  EXPECT_THAT(cause_of(job), is("pass")) << "all now wait for the first stage";
+}
+
+TEST(Stall, AnOverwrittenReceiveIsNotAMissingOne) {
+  JobBuilder job(2);
+  job.supervise("trace", Ending::stalled);
+  job.call({0}, transfer(Op::send, 1), {Progress::returned});
+  job.evidence.ranks[1].has_lost_calls = true;
+  EXPECT_THAT(cause_of(job), is("pass"));
+}
+
+TEST(Init, AMemberThatNeverJoinedIsNamedOnlyIfItsGlobalRankIsKnown) {
+  for (const Ranks& members : {Ranks{0, 1, 2}, Ranks{0, 2}}) {
+    JobBuilder job(3);
+    job.supervise("trace", Ending::stalled);
+    const int forming = job.add_communicator(members);
+    job.evidence.communicators[forming].members.erase(1);
+    job.call({0}, {Op::comm_init_rank}, {Progress::in_call, forming});
+    EXPECT_THAT(cause_of(job), is("init_failure", members.size() == 3 ? Ranks{1} : Ranks{}));
+  }
+}
+
+TEST(Init, ARankWhoseInitFailedIsTheCulprit) {
+  JobBuilder job(2);
+  job.supervise("trace", Ending::stalled);
+  job.call({0}, {Op::comm_init_rank}, {Progress::in_call})
+      .call({1}, {Op::comm_init_rank}, {Progress::returned});
+  job.evidence.ranks[1].calls[0].result = 2;
+  EXPECT_THAT(cause_of(job), is("init_failure", {1}));
+}
+
+TEST(Death, ARankThatFinishedEarlierDoesNotHideACrash) {
+  JobBuilder job(2);
+  job.supervise("trace", Ending::exited);
+  job.evidence.ranks[0].exit = {.pid = 100, .code = 0};
+  job.evidence.ranks[1].exit = {.pid = 101, .time_ns = 5'000'000'000, .signal = SIGSEGV};
+  EXPECT_THAT(cause_of(job), is("dead_rank", {1}));
+}
+
 }  // namespace
 }  // namespace llmbench::test

@@ -148,5 +148,23 @@ TEST(Text, ShowsADivergenceSideBySide) {
 )");
 }
 
+TEST_F(RunFolder, AServerThatGeneratesLittleOrNothingIsPointedOut) {
+  const Report report = analyze({{.id = 1, .requested_tokens = 32}});
+  EXPECT_THAT(report.notes, Contains("1 request ended with fewer tokens than were asked for."));
+  EXPECT_EQ(report.verdict, Verdict::inconclusive);
+}
+
+TEST_F(RunFolder, ASuspendedRunIsInconclusiveAndWaitingRequestsAreKept) {
+  analyze({good});
+  RunWriter writer(folder.path(), *reread().manifest);
+  writer.suspended(3000 * ms);
+  writer.requests_waiting(
+      {{.id = 1, .outcome = Outcome::hung}, {.id = 2, .outcome = Outcome::hung}});
+  const Report report = reread();
+  EXPECT_EQ(report.verdict, Verdict::inconclusive);
+  EXPECT_EQ(report.stages.at(0).metrics.requests.completed, 1);
+  EXPECT_EQ(report.stages.at(0).metrics.requests.hung, 1);
+}
+
 }  // namespace
 }  // namespace llmbench::test

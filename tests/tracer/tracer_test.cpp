@@ -94,7 +94,9 @@ TEST_F(Tracer, RecordsResultsStreamsAndOrderedTimes) {
   const trace::Reader trace = only_trace();
   int numbered = 0;
   for (const Record& record : records_of(trace)) {
-    EXPECT_EQ(record.result, record.peer == 9 ? 4 : 0);
+    if (trace::moves_data(record.op)) {
+      EXPECT_EQ(record.result, record.peer == 9 ? 4 : 0);
+    }
     if (record.seq == 0) continue;
     ++numbered;
     EXPECT_NE(record.stream, 0);
@@ -129,6 +131,14 @@ TEST_F(Tracer, TellsApartTheRanksOfOneThread) {
   ASSERT_EQ(report.ranks.size(), 3);
   for (const reports::RankSummary& rank : report.ranks) EXPECT_EQ(rank.collectives, 1);
   EXPECT_EQ(report.verdict, reports::Verdict::pass);
+}
+
+TEST_F(Tracer, ARanksLaterCommunicatorsStayInItsLane) {
+  run({job, "late-threads"}, traced());
+  const reports::Evidence seen = evidence();
+  ASSERT_EQ(seen.ranks.size(), 3);
+  for (const auto& [local, member] : seen.communicators.at(1).members)
+    EXPECT_EQ(member.rank, local);
 }
 
 TEST_F(Tracer, TheRingKeepsTheLastCallsOfEachRank) {
@@ -249,10 +259,9 @@ TEST_F(Tracer, ForkAndExecEachStartATraceOfTheirOwn) {
 }
 
 TEST_F(Tracer, TheLoaderAnswersAsItWouldWithoutIt) {
-  std::vector<std::string> argv{programs / "loader_job", programs / "libprivate_user.so",
-                                programs / "libnull_nccl.so"};
+  std::vector<std::string> argv{programs / "loader_job", programs / "libprivate_user.so"};
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
-  argv.push_back(library_dir / "libhostccl.so");  // a second NCCL, if a plain program can load it
+  argv.push_back(programs / "libhostccl_user.so");  // a second NCCL, if a plain program can load it
 #endif
   const std::string other = programs / "libother_preload.so";
   const Finished plain = run_program(argv, {{"LD_PRELOAD", other}});
@@ -262,7 +271,7 @@ TEST_F(Tracer, TheLoaderAnswersAsItWouldWithoutIt) {
 
   Process::Environment environment = traced({{"LD_PRELOAD", other}});
   EXPECT_EQ(run_program(argv, environment).out, plain.out);
-  EXPECT_EQ(records_of(only_trace()).size(), argv.size());  // two through the user, one per library
+  EXPECT_EQ(records_of(only_trace()).size(), 3 * (argv.size() - 1));
   environment["LD_PRELOAD"] = tracer + ":" + other;
   EXPECT_EQ(run_program(argv, environment).out, plain.out);
 }
@@ -298,7 +307,8 @@ TEST_F(Tracer, NeedsOnlyGlibc231AndExportsOnlyWhatItInterposes) {
   EXPECT_THAT(needed, testing::UnorderedElementsAre("libc.so.6", "libdl.so.2", "libpthread.so.0"));
 
   std::vector<std::string> expected(trace::op_symbols.begin(), trace::op_symbols.end());
-  expected.insert(expected.end(), {"dlsym", "InitializeInjectionNvtx2", "ncclProfiler_v5"});
+  expected.insert(expected.end(),
+                  {"dlclose", "dlsym", "InitializeInjectionNvtx2", "ncclProfiler_v5"});
   std::istringstream symbols(
       run_program({"nm", "-D", "--defined-only", "--just-symbols", tracer}).out);
   EXPECT_THAT(std::vector(std::istream_iterator<std::string>(symbols), {}),

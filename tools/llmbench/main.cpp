@@ -112,14 +112,14 @@ void add_serve(CLI::App& app, Action& action) {
   command.add_option("--fault", options.fault, "A defect to plant: KIND[:rank=R,request=N,call=C]")
       ->type_name("SPEC");
   engine::LimitOptions& limits = options.limits;
-  const CLI::Range positive(1, 1 << 24);
+  const CLI::Range positive(1, 100'000'000);
   command.add_option("--max-num-seqs", limits.max_num_seqs, "Requests in a batch")->check(positive);
   command.add_option("--max-num-batched-tokens", limits.max_num_batched_tokens, "Tokens in a step")
       ->check(positive);
   command
       .add_option("--max-num-queued-reqs", limits.max_num_queued_reqs,
                   "Requests beyond the batch, before a 503")
-      ->check(CLI::Range(0, 1 << 24));
+      ->check(positive);
   command
       .add_option("--max-model-len", limits.max_model_len, "Tokens of prompt and output together")
       ->check(positive);

@@ -2,16 +2,29 @@
 
 #include "engine/device/device.h"
 #include "engine/model/checkpoint/hub.h"
+#include "engine/runtime/faults.h"
 #include "harness/run/run_scenario.h"
 #include "reports/render/render.h"
 #include "tools/llmbench/commands.h"
 
 namespace llmbench::cli {
+namespace {
+
+void check_fault(const harness::EngineServer& server, const std::vector<harness::Stage>& stages) {
+  int64_t unsent = engine::Fault::parse(*server.fault, server.tp).request;
+  for (const harness::Stage& stage : stages)
+    unsent -= stage.requests.value_or(std::max<int64_t>(unsent, 0));
+  if (unsent > 0)
+    std::cerr << "warning: the stages end before the fault's request, so it will not strike\n";
+}
+
+}  // namespace
 
 int run(const RunArguments& arguments) {
   harness::Scenario scenario = harness::load_scenario(arguments.scenario, arguments.overrides);
   if (auto* server = std::get_if<harness::EngineServer>(&scenario.server.kind)) {
     server->device = engine::choose_device(server->device);
+    if (server->fault) check_fault(*server, scenario.stages);
     // Any download happens here, where its progress can be seen, unless the server is to have a
     // cache or a hub of its own.
     const auto hub_setting = scenario.server.env.lower_bound("HF_");

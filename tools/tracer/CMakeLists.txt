@@ -5,8 +5,8 @@ endif()
 # Loaded into other people's programs: it needs nothing but glibc 2.31, and exports only what it
 # interposes.
 add_library(llmbench_tracer SHARED
-  binding.cpp call.cpp call_sites.cpp communicators.cpp nvtx_injection.cpp profiler_plugin.cpp
-  ranges.cpp state.cpp unwind.cpp wrap_data.cpp wrap_lifecycle.cpp
+  binding.cpp call.cpp call_sites.cpp communicators.cpp loaded_objects.cpp nvtx_injection.cpp
+  profiler_plugin.cpp ranges.cpp state.cpp unwind.cpp wrap_data.cpp wrap_lifecycle.cpp
   ${PROJECT_SOURCE_DIR}/reports/trace/writer.cpp)
 set_target_properties(llmbench_tracer PROPERTIES
   CXX_VISIBILITY_PRESET hidden LLMBENCH_UNSANITIZED ON)
@@ -19,5 +19,5 @@ target_link_options(llmbench_tracer PRIVATE
   -nodefaultlibs LINKER:-z,nodelete LINKER:-z,now LINKER:--no-undefined LINKER:-Bsymbolic-functions
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_libraries(llmbench_tracer PRIVATE
-  -Wl,--no-as-needed -l:libdl.so.2 -l:libpthread.so.0 c -Wl,--as-needed)
+  -Wl,--no-as-needed -l:libdl.so.2 -l:libpthread.so.0 -Wl,--as-needed c gcc)
 install(TARGETS llmbench_tracer LIBRARY DESTINATION lib/llmbench)

@@ -19,6 +19,8 @@ using Dlsym = void* (*)(void*, const char*);
 
 constexpr size_t max_libraries = 4;
 
+constinit std::atomic<bool> any_linked_call = false;
+
 // Sanitizer runtimes call dlsym before anything is initialised, so the way to the next dlsym must
 // use nothing that they intercept. That next one may be another preload's.
 Dlsym next_dlsym() {
@@ -37,6 +39,13 @@ bool looks_like_nccl(const char* name) {
   return name != nullptr && name[0] == 'n' && name[1] == 'c' && name[2] == 'c' && name[3] == 'l';
 }
 
+int next_dlclose(void* library) {
+  static constinit std::atomic<int (*)(void*)> next{};
+  if (next.load() == nullptr)
+    next.store(reinterpret_cast<int (*)(void*)>(next_dlsym()(RTLD_NEXT, "dlclose")));
+  return next.load()(library);
+}
+
 // A handle that keeps the library loaded, or null.
 void* open_library_at(const void* address) {
   Dl_info info{};
@@ -47,7 +56,7 @@ void* open_library_at(const void* address) {
 void* find_and_close(void* library, const char* symbol) {
   if (library == nullptr) return nullptr;
   void* function = next_dlsym()(library, symbol);
-  dlclose(library);
+  next_dlclose(library);
   return function;
 }
 
@@ -140,23 +149,43 @@ void* find_beside(const void* address, const char* symbol) {
   return function != nullptr && !is_ours(function) ? function : nullptr;
 }
 
-void* detail::resolve_linked(Op op, const void* caller) {
-  const trace::SlowPath slow;
-  const auto index = static_cast<size_t>(op);
-  const char* symbol = trace::op_symbols[index];
+void* detail::resolve_linked(Op op, uintptr_t caller) {
+  const trace::SlowPath keep_errno;
+  any_linked_call.store(true);
+  const char* symbol = trace::op_symbols[static_cast<size_t>(op)];
   // RTLD_NEXT cannot see an NCCL that came with a library opened as RTLD_LOCAL, such as PyTorch.
   void* function = next_dlsym()(RTLD_NEXT, symbol);
-  if (function == nullptr) function = find_beside(caller, symbol);
-  if (function == nullptr) {
-    function = find_and_close(dlopen("libnccl.so.2", RTLD_LAZY | RTLD_NOLOAD), symbol);
+  if (function == nullptr) function = find_beside(reinterpret_cast<const void*>(caller), symbol);
+  // After a tail call, the return address is not in the library that made it.
+  for (const char* library : {"libnccl.so.2", "libhostccl.so"}) {
+    if (function == nullptr)
+      function = find_and_close(dlopen(library, RTLD_LAZY | RTLD_NOLOAD), symbol);
   }
   if (function == nullptr) {
     warn_once(symbol, "called, but no loaded library defines it");
     return nullptr;
   }
-  open_library_at(function);  // never closed, so that the cached pointer stays valid
-  linked_functions[index].store(function, std::memory_order_release);
+  // A thread that finds another adding to the table does without, so that none ever waits here.
+  static constinit std::atomic<bool> adding = false;
+  if (!adding.exchange(true)) {
+    linked_functions.set(linked_key(op, caller), reinterpret_cast<uint64_t>(function));
+    adding.store(false);
+  }
   return function;
+}
+
+// What was cached about an address must not outlive the library at it.
+extern "C" [[gnu::visibility("default")]] int dlclose(
+    void* library) noexcept {  // NOLINT(*-parameter-name)
+  ProcessState* process = started_process_state();
+  if (process == nullptr && !any_linked_call.load()) return next_dlclose(library);
+  const uint64_t unloads = unload_count();
+  const int result = next_dlclose(library);
+  if (unload_count() != unloads) {
+    detail::linked_functions.erase_keys([](uint64_t /*key*/) { return true; });
+    if (process != nullptr) process->sites.forget_unloaded();
+  }
+  return result;
 }
 
 // Returned in two registers.
@@ -166,13 +195,12 @@ struct DlsymRoute {
 };
 
 extern "C" DlsymRoute llmbench_route_dlsym(void* handle, const char* name, const void* caller) {
-  // RTLD_NEXT needs no help: it gives our wrapper or the real function, by the caller's place.
-  if (looks_like_nccl(name) && handle != RTLD_NEXT) {
-    for (size_t index = 0; index < trace::op_count; ++index) {
-      if (std::strcmp(name, trace::op_symbols[index]) == 0) {
-        return {look_up_wrapped(handle, index, caller), nullptr};
-      }
-    }
+  for (size_t index = 0; looks_like_nccl(name) && index < trace::op_count; ++index) {
+    if (std::strcmp(name, trace::op_symbols[index]) != 0) continue;
+    if (handle != RTLD_NEXT) return {look_up_wrapped(handle, index, caller), nullptr};
+    // It gives our wrapper or the real function, by the caller's place, unless there is no real
+    // one.
+    if (find_beside(caller, name) == nullptr && next_dlsym()(RTLD_NEXT, name) == nullptr) return {};
   }
   return {nullptr, next_dlsym()};
 }

@@ -13,18 +13,19 @@ uint64_t Call::take_seq(Communicator& communicator, const Arguments& arguments, 
     const uint64_t kind = static_cast<uint64_t>(trace::canonical(op_)) |
                           uint64_t{static_cast<uint8_t>(arguments.type)} << 8 |
                           uint64_t{reduction} << 16 | static_cast<uint64_t>(arguments.peer) << 32;
-    history_ = &shared.history;
-    previous_history_ = shared.history;
+    numbering_.history = &shared.history;
+    numbering_.previous_history = shared.history;
     store_shared(shared.history, mix(mix(shared.history, kind), arguments.count));
-    counter_ = &shared.collectives;
+    numbering_.counter = &shared.collectives;
   } else if (trace::is_p2p(op_) && communicator.p2p_counts != nullptr && arguments.peer >= 0 &&
              arguments.peer < shared.size) {
-    counter_ = &communicator.p2p_counts[2 * arguments.peer + (op_ == trace::Op::send ? 1 : 0)];
+    numbering_.counter =
+        &communicator.p2p_counts[2 * arguments.peer + (op_ == trace::Op::send ? 1 : 0)];
   } else {
     return 0;
   }
-  store_shared(*counter_, *counter_ + 1);
-  return *counter_;
+  store_shared(*numbering_.counter, *numbering_.counter + 1);
+  return *numbering_.counter;
 }
 
 Call& Call::record_on(Communicator* communicator, const Arguments& arguments) {
@@ -38,14 +39,14 @@ Call& Call::record_on(Communicator* communicator, const Arguments& arguments) {
                               : std::min<int>(arguments.reduction, trace::custom_reduction));
   uint64_t seq = 0;
   if (communicator != nullptr) {
-    thread_->lane = communicator->shared->lane;
+    thread_->lanes.use(communicator->shared->lane);
     seq = take_seq(*communicator, arguments, reduction);
   }
-  ticket_ = writer.append(thread_->lane, [&](trace::Record& record) {
+  numbering_.ticket = writer.append(thread_->lanes.current, [&](trace::Record& record) {
     record.seq = seq;
     record.count = arguments.count;
     record.stream = reinterpret_cast<uint64_t>(arguments.stream);
-    record.history = history_ != nullptr ? *history_ : 0;
+    record.history = numbering_.history != nullptr ? *numbering_.history : 0;
     record.called = called;
     record.communicator = communicator != nullptr ? communicator->id : 0;
     record.site = site;
@@ -57,21 +58,25 @@ Call& Call::record_on(Communicator* communicator, const Arguments& arguments) {
     record.type = static_cast<uint8_t>(arguments.type);
     record.reduction = reduction;
   });
-  if (ticket_.stamp() == 0) warn_once("calls are being dropped", "the trace file cannot grow");
-  if (seq != 0 || trace::creates_communicator(op_)) writer.note_progress(thread_->lane);
-  this_thread.current = ticket_;
+  if (numbering_.ticket.stamp() == 0)
+    warn_once("calls are being dropped", "the trace file cannot grow");
+  if (seq != 0 || trace::creates_communicator(op_)) writer.note_progress(thread_->lanes.current);
+  this_thread.current = numbering_.ticket;
   return *this;
 }
 
 void Call::store_result(trace::Ticket ticket, ncclResult_t result) {
-  trace::Record* record = process_->writer.find(ticket);
-  // A refused call never reached the peers, so it gives its number back.
-  if (counter_ != nullptr && (result == ncclInvalidArgument || result == ncclInvalidUsage)) {
-    store_shared(*counter_, *counter_ - 1);
-    if (history_ != nullptr) store_shared(*history_, previous_history_);
-    if (record != nullptr) store_shared(record->seq, 0);
+  trace::Writer& writer = process_->writer;
+  if (was_refused(result)) {
+    numbering_.undo(writer);
+  } else if (thread_->group_depth > 0 && numbering_.counter != nullptr &&
+             thread_->grouped_count < thread_->grouped.size()) {
+    thread_->grouped[thread_->grouped_count++] = numbering_;
   }
-  if (record != nullptr) store_shared(record->result, static_cast<uint8_t>(result));
+  trace::Record* record = writer.find(ticket);
+  if (record == nullptr) return;
+  if (!trace::moves_data(op_)) store_shared(record->finished, writer.now());
+  store_shared(record->result, static_cast<uint8_t>(result));
 }
 
 }  // namespace llmbench::tracer

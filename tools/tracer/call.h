@@ -19,6 +19,11 @@ struct Arguments {
   int reduction = -1;
 };
 
+// NCCL turned the call down before it could reach a peer.
+inline bool was_refused(ncclResult_t result) {
+  return result == ncclInvalidArgument || result == ncclInvalidUsage;
+}
+
 // One pass through a wrapper: record, forward, store the result. When the call cannot be traced,
 // or is NCCL calling itself, it is only forwarded.
 class Call {
@@ -28,11 +33,13 @@ class Call {
       : op_(op),
         function_(std::exchange(this_thread.bound_function, nullptr)),
         caller_(function_ != nullptr ? this_thread.bound_caller : Caller::of(frame)),
-        nested_(std::exchange(this_thread.in_nccl, true)) {
+        nested_(this_thread.in_nccl != nullptr) {
     if (function_ == nullptr) {
-      function_ = linked_function(op, reinterpret_cast<const void*>(caller_.return_address));
+      function_ = linked_function(
+          op, nested_ ? reinterpret_cast<uintptr_t>(this_thread.in_nccl) : caller_.return_address);
     }
     if (nested_ || function_ == nullptr) return;
+    this_thread.in_nccl = function_;
     if (ProcessState* process = process_state(); process && (thread_ = thread_state())) {
       process_ = process;
     }
@@ -40,7 +47,7 @@ class Call {
 
   ~Call() {
     if (nested_) return;
-    this_thread.in_nccl = false;
+    this_thread.in_nccl = nullptr;
     this_thread.current = {};
   }
 
@@ -54,7 +61,7 @@ class Call {
   void* library_function() const { return function_; }
 
   Communicator* find(ncclComm_t handle) const {
-    return traced() ? process_->communicators.find(process_->writer, handle, thread_->lane)
+    return traced() ? process_->communicators.find(process_->writer, handle, thread_->lanes.current)
                     : nullptr;
   }
 
@@ -62,7 +69,7 @@ class Call {
     return record_on(find(handle), arguments);
   }
   Call& record_on(Communicator* communicator, const Arguments& arguments = {});
-  trace::Ticket ticket() const { return ticket_; }
+  trace::Ticket ticket() const { return numbering_.ticket; }
 
   // The wrapper names itself to give the real function's type.
   template <typename... Parameters>
@@ -71,7 +78,7 @@ class Call {
     if (function_ == nullptr) return ncclSystemError;
     const ncclResult_t result =
         reinterpret_cast<ncclResult_t (*)(Parameters...)>(function_)(arguments...);
-    if (traced()) store_result(ticket_, result);
+    if (traced()) store_result(ticket(), result);
     return result;
   }
 
@@ -86,12 +93,7 @@ class Call {
   bool nested_;
   ProcessState* process_ = nullptr;
   ThreadState* thread_ = nullptr;
-  trace::Ticket ticket_;
-
-  // What to undo if NCCL refuses the call.
-  uint64_t* counter_ = nullptr;
-  uint64_t* history_ = nullptr;
-  uint64_t previous_history_ = 0;
+  Numbering numbering_{};
 };
 
 }  // namespace llmbench::tracer

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "reports/trace/writer.h"
+#include "tools/tracer/loaded_objects.h"
 #include "tools/tracer/table.h"
 #include "tools/tracer/unwind.h"
 
@@ -44,16 +45,18 @@ class CallSites {
     }
   }
 
+  // Another library may be loaded at the same addresses.
+  void forget_unloaded();
+
  private:
   struct Node {
     trace::DefinitionId id;
     UnwindRule rule;
   };
 
-  // User addresses have 47 bits, and ids the other 17.
-  static_assert(trace::definitions_bytes / trace::definition_alignment == 1 << 17);
+  static_assert(trace::definitions_bytes / trace::definition_alignment == 1 << (64 - address_bits));
   static uint64_t key(trace::DefinitionId callee, uintptr_t address) {
-    return uint64_t{callee} << 47 ^ address;
+    return uint64_t{callee} << address_bits ^ address;
   }
 
   // Reads only the live part of the thread's own stack, so a wrong rule cannot cause a fault. On a

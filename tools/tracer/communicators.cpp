@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstdlib>
+#include <initializer_list>
 
 namespace llmbench::tracer {
 
@@ -29,24 +30,58 @@ uint64_t Communicators::count_occurrence(uint64_t key) {
   return count;
 }
 
+// NCCL does not say which of a process's ranks a new communicator is for. The one certainty is that
+// two members of a communicator are different ranks; the rest is how programs are usually written.
+uint32_t Communicators::choose_lane(uint64_t identity, uint64_t shape, ThreadLanes thread) const {
+  const uint64_t open = ~lanes_taken_.get(identity);
+  const bool is_new_thread = thread.used == 0;
+  const uint64_t same_place = lanes_by_shape_.get(shape);
+  for (const uint64_t candidates : {
+           std::has_single_bit(thread.used) ? thread.used : 0,  // a thread that serves one rank
+           is_new_thread ? same_place & ~lanes_with_own_thread_ : same_place,
+           std::has_single_bit(lanes_used_) ? lanes_used_ : 0,  // a process that is one rank
+           is_new_thread ? ~lanes_used_ : UINT64_MAX,
+       }) {
+    if ((candidates & open) != 0) return std::countr_zero(candidates & open);
+  }
+  return trace::max_lanes;
+}
+
 Communicator* Communicators::create(trace::Writer& writer, const ncclUniqueId& id, int size,
-                                    int rank, uint32_t lane) {
+                                    int rank, ThreadLanes thread) {
   const trace::SlowPath slow(&mutex_);
   // NCCL_COMM_ID makes every id the same, so the identity also counts the id's uses.
   const uint64_t id_hash = hash_bytes({id.internal, sizeof id.internal});
-  const uint64_t identity = mix(id_hash, count_occurrence(mix(id_hash, rank)));
+  const uint64_t id_use = mix(id_hash, rank);
+  const uint64_t identity = mix(id_hash, count_occurrence(id_use));
 
-  const uint64_t taken = lanes_taken_.get(identity);
-  if ((taken >> lane & 1) != 0) lane = std::countr_one(taken);
+  const uint64_t shape = mix(mix(0, size), rank);
+  const uint32_t lane = choose_lane(identity, shape, thread);
   if (!writer.add_lanes_through(lane)) {
     writer.raise(trace::flag::tables_full);
     return nullptr;
   }
-  lanes_taken_.set(identity, taken | uint64_t{1} << lane);
+  const uint64_t mask = uint64_t{1} << lane;
+  lanes_taken_.set(identity, lanes_taken_.get(identity) | mask);
+  if (lanes_by_shape_.get(shape) == 0) lanes_by_shape_.set(shape, mask);
+  if (thread.used == 0 && (lanes_used_ & mask) == 0) lanes_with_own_thread_ |= mask;
+  if ((thread.used & ~mask) != 0) lanes_with_own_thread_ &= ~thread.used;
+  lanes_used_ |= mask;
 
   Communicator* communicator = define(writer, {.identity = identity, .lane = lane});
-  if (communicator != nullptr) communicator->set_shape(size, rank);
+  if (communicator == nullptr) return nullptr;
+  communicator->id_use = id_use;
+  communicator->set_shape(size, rank);
   return communicator;
+}
+
+void Communicators::retract(const Communicator& communicator) {
+  const trace::SlowPath slow(&mutex_);
+  const trace::CommunicatorDefinition& shared = *communicator.shared;
+  if (const uint64_t uses = occurrences_.get(communicator.id_use))
+    occurrences_.set(communicator.id_use, uses - 1);
+  lanes_taken_.set(shared.identity,
+                   lanes_taken_.get(shared.identity) & ~(uint64_t{1} << shared.lane));
 }
 
 Communicator* Communicators::split(trace::Writer& writer, Communicator& parent, int color) {

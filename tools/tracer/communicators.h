@@ -15,19 +15,32 @@ struct Communicator {
   trace::DefinitionId id;
   trace::CommunicatorDefinition* shared;  // in the trace file
   uint64_t splits;
+  uint64_t id_use;  // the key under which its unique id was counted
   bool reported_error;
   uint64_t* p2p_counts;  // [peer][is_send]; null while the size is unknown
 
   void set_shape(int size, int rank);
 };
 
+// What a thread's calls have shown about the rank that it works for.
+struct ThreadLanes {
+  uint32_t current;  // of the communicator that it last used
+  uint64_t used;     // a mask
+
+  void use(uint32_t lane) {
+    current = lane;
+    used |= uint64_t{1} << lane;
+  }
+};
+
 // Gives communicators identities on which all their ranks agree without talking, and gives each
 // rank of the process its own lane. Anything here may return null, when a table is full.
 class Communicators {
  public:
-  // `lane` is the calling thread's, which a new rank takes unless a fellow member has it.
   Communicator* create(trace::Writer& writer, const ncclUniqueId& id, int size, int rank,
-                       uint32_t lane);
+                       ThreadLanes thread);
+  // After NCCL refused to create it, so that a second try gets the same identity.
+  void retract(const Communicator& communicator);
   Communicator* split(trace::Writer& writer, Communicator& parent, int color);
   Communicator* shrink(trace::Writer& writer, Communicator& parent, std::span<const int> excluded);
 
@@ -44,10 +57,14 @@ class Communicators {
   static Communicator* define(trace::Writer& writer, trace::CommunicatorDefinition definition);
   Communicator* adopt(trace::Writer& writer, ncclComm_t handle, uint32_t lane);
   uint64_t count_occurrence(uint64_t key);
+  uint32_t choose_lane(uint64_t identity, uint64_t shape, ThreadLanes thread) const;
 
   Table<15> by_handle_;
   Table<16> occurrences_;
-  Table<16> lanes_taken_;  // identity to a mask of lanes
+  Table<16> lanes_taken_;     // identity to a mask of lanes
+  Table<12> lanes_by_shape_;  // size and rank to the mask of the first lane that had them
+  uint64_t lanes_used_;
+  uint64_t lanes_with_own_thread_;
   pthread_mutex_t mutex_;
 };
 

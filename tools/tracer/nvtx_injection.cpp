@@ -13,7 +13,7 @@ using Attributes = abi::NvtxEventAttributes;
 
 // NCCL's own ranges open and close inside a call, so they enclose none.
 RangeStack* open_ranges() {
-  ThreadState* thread = this_thread.in_nccl ? nullptr : thread_state();
+  ThreadState* thread = this_thread.in_nccl != nullptr ? nullptr : thread_state();
   return thread != nullptr ? &thread->ranges : nullptr;
 }
 

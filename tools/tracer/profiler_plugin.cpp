@@ -31,7 +31,8 @@ ncclResult_t init(void** context, uint64_t /*comm_hash*/, int* event_mask, const
 void* enqueue_task(void* call, uint8_t channels) {
   trace::Record* record = record_of(call);
   if (record == nullptr) return nullptr;
-  std::atomic_ref(record->channels).fetch_add(channels, std::memory_order_release);
+  // Not an atomic add, which is slow: one thread enqueues all the tasks of a call.
+  trace::store_shared(record->channels, static_cast<uint16_t>(record->channels + channels));
   return call;
 }
 

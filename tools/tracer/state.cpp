@@ -37,8 +37,8 @@ void reset_in_child() {
   this_thread.current = {};
   if (ThreadState* thread = this_thread.state) {
     thread->id = gettid();
-    thread->lane = 0;
-    thread->pending_count = 0;
+    thread->lanes = {};
+    thread->pending_count = thread->grouped_count = 0;
     thread->ranges.forget_ids();
   }
 }

@@ -28,15 +28,32 @@ struct PendingChild {
   void* library_function;
 };
 
+// The sequence number that a call took, so that it can be given back if NCCL refuses the call.
+struct Numbering {
+  trace::Ticket ticket;
+  uint64_t* counter;  // null if it took none
+  uint64_t* history;
+  uint64_t previous_history;
+
+  void undo(trace::Writer& writer) const {
+    if (counter == nullptr) return;
+    trace::store_shared(*counter, *counter - 1);
+    if (history != nullptr) trace::store_shared(*history, previous_history);
+    if (trace::Record* record = writer.find(ticket)) trace::store_shared(record->seq, 0);
+  }
+};
+
 struct ThreadState {
   uint32_t id;
-  uint32_t lane;  // that of the communicator that it last used
+  ThreadLanes lanes;
   StackBounds stack;
 
   uint32_t group;
   uint32_t group_depth;
   size_t pending_count;
   std::array<PendingChild, trace::max_lanes> pending;
+  size_t grouped_count;
+  std::array<Numbering, 256> grouped;
 
   RangeStack ranges;
 };
@@ -44,7 +61,7 @@ struct ThreadState {
 // Kept small: static TLS is scarce when NCCL loads the tracer as a plugin with dlopen.
 struct ThreadLocals {
   ThreadState* state;
-  bool in_nccl;           // NCCL calls its own exports, and those calls are not the program's
+  void* in_nccl;  // the function, if any: NCCL calls its own exports, and that is not the program
   trace::Ticket current;  // the call that it is in
 
   // Set by a pointer from dlsym just before it enters a wrapper.

@@ -19,8 +19,8 @@ constexpr uint64_t hash_bytes(std::string_view bytes) {
   return hash;
 }
 
-// A fixed-size map between non-zero words. Reads take no lock; the caller serialises writes. It is
-// empty when all zero, so its untouched pages cost nothing.
+// A fixed-size map between non-zero words. Reads take no lock; the caller serialises calls of
+// set(). It is empty when all zero, so its untouched pages cost nothing.
 template <unsigned index_bits>
 class Table {
  public:
@@ -52,6 +52,13 @@ class Table {
     vacant->key = key;
     vacant->value = value;
     return true;
+  }
+
+  template <typename Predicate>
+  void erase_keys(Predicate is_stale) {
+    for (Entry& entry : entries_) {
+      if (entry.value != 0 && is_stale(entry.key.load())) entry.value = 0;
+    }
   }
 
  private:

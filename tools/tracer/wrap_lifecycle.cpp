@@ -17,7 +17,7 @@ Communicator* record_creation(Call& call, const ncclUniqueId* id, int size, int 
   ProcessState& process = call.process();
   Communicator* communicator =
       id != nullptr
-          ? process.communicators.create(process.writer, *id, size, rank, call.thread().lane)
+          ? process.communicators.create(process.writer, *id, size, rank, call.thread().lanes)
           : nullptr;
   call.record_on(communicator, {.count = static_cast<size_t>(std::max(size, 0)), .peer = rank});
   return communicator;
@@ -26,9 +26,10 @@ Communicator* record_creation(Call& call, const ncclUniqueId* id, int size, int 
 // The init functions write the handle before they return, even when grouped or non-blocking.
 ncclResult_t bind_created(Call& call, Communicator* communicator, ncclComm_t* handle,
                           ncclResult_t result) {
-  if (communicator != nullptr && (result == ncclSuccess || result == ncclInProgress)) {
-    call.process().communicators.bind(*handle, communicator);
-  }
+  if (communicator == nullptr) return result;
+  Communicators& all = call.process().communicators;
+  if (result == ncclSuccess || result == ncclInProgress) all.bind(*handle, communicator);
+  if (was_refused(result)) all.retract(*communicator);
   return result;
 }
 
@@ -60,7 +61,8 @@ ncclResult_t expect_child(Call& call, Communicator* communicator, ncclComm_t* ha
   return result;
 }
 
-ncclResult_t leave_group(Call& call, ncclResult_t result) {
+// A group that is refused, or only simulated, launches none of its calls.
+ncclResult_t leave_group(Call& call, bool simulated, ncclResult_t result) {
   if (!call.traced()) return result;
   ThreadState& thread = call.thread();
   if (thread.group_depth == 0 || --thread.group_depth > 0) return result;
@@ -68,7 +70,10 @@ ncclResult_t leave_group(Call& call, ncclResult_t result) {
   for (size_t i = 0; i < thread.pending_count && result == ncclSuccess; ++i) {
     bind_child(call.process(), thread.pending[i]);
   }
-  thread.pending_count = 0;
+  while (thread.grouped_count > 0 && (simulated || was_refused(result))) {
+    thread.grouped[--thread.grouped_count].undo(call.process().writer);
+  }
+  thread.pending_count = thread.grouped_count = 0;
   return result;
 }
 
@@ -122,7 +127,6 @@ ncclResult_t ncclCommInitAll(ncclComm_t* comms, int size, const int* devices) {
   const ncclUniqueId id = make_local_id(call);
   std::array<std::pair<Communicator*, llmbench::trace::Ticket>, llmbench::trace::max_lanes> ranks;
   for (int rank = 0; rank < size; ++rank) {
-    call.thread().lane = 0;
     ranks[rank].first = record_creation(call, &id, size, rank);
     ranks[rank].second = call.ticket();
   }
@@ -190,10 +194,10 @@ ncclResult_t ncclGroupStart() {
 
 ncclResult_t ncclGroupEnd() {
   Call call(Op::group_end);
-  return leave_group(call, call.record(nullptr).forward(ncclGroupEnd));
+  return leave_group(call, false, call.record(nullptr).forward(ncclGroupEnd));
 }
 
 ncclResult_t ncclGroupSimulateEnd(ncclSimInfo_t* info) {
   Call call(Op::group_simulate_end);
-  return leave_group(call, call.record(nullptr).forward(ncclGroupSimulateEnd, info));
+  return leave_group(call, true, call.record(nullptr).forward(ncclGroupSimulateEnd, info));
 }

@@ -1,5 +1,5 @@
 // Does not link NCCL. It prints what the dynamic loader tells it, which tracing must not change.
-// Usage: loader_job PRIVATE_USER NCCL_LIBRARY...
+// Usage: loader_job LIBRARY..., each built from private_user.cpp against some NCCL
 
 #include <dlfcn.h>
 #include <unistd.h>
@@ -25,12 +25,11 @@ int main(int argc, char** argv) {
   probe("next", RTLD_NEXT, "ncclAllReduce");
   probe("main program", dlopen(nullptr, RTLD_NOW), "ncclAllReduce");
 
-  void* user = dlopen(argv[1], RTLD_NOW | RTLD_LOCAL);
-  for (const char* name : {"version_by_linking", "version_by_default_scope", "finds_itself"}) {
-    std::printf("%s %d\n", name, reinterpret_cast<int (*)()>(dlsym(user, name))());
-  }
-  for (int i = 2; i < argc; ++i) {
+  for (int i = 1; i < argc; ++i) {
     void* library = dlopen(argv[i], RTLD_NOW | RTLD_LOCAL);
+    for (const char* name : {"version_by_linking", "version_by_default_scope", "finds_itself"}) {
+      std::printf("%s %d\n", name, reinterpret_cast<int (*)()>(dlsym(library, name))());
+    }
     probe("a function that it lacks", library, "ncclCommShrink");
     auto* get_version =
         reinterpret_cast<decltype(&ncclGetVersion)>(dlsym(library, "ncclGetVersion"));
@@ -38,5 +37,6 @@ int main(int argc, char** argv) {
     errno = EDOM;
     get_version(&version);
     std::printf("version %d, errno kept %d\n", version, errno == EDOM);
+    std::printf("closed %d\n", dlclose(library));
   }
 }

@@ -81,6 +81,12 @@ void tour(Rank& rank) {
   for (const size_t bytes : {16, 4096}) outermost(rank, bytes + rank.number);
   rank.sum(0);
   ncclBcast(data, 1, ncclInt8, 9, rank.comm, rank.stream);  // refused: there is no such root
+  if (rank.number == 0) {  // a refused group, none of which is launched
+    ncclGroupStart();
+    rank.sum(9);
+    ncclBcast(data, 1, ncclInt8, 9, rank.comm, rank.stream);
+    ncclGroupEnd();
+  }
   ncclGroupStart();
   ncclSend(data, 2, ncclInt32, 1 - rank.number, rank.comm, rank.stream);
   ncclRecv(data + 8, 2, ncclInt32, 1 - rank.number, rank.comm, rank.stream);
@@ -103,6 +109,46 @@ void one_thread() {
     ncclAllReduce(&values.at(i), &values.at(i), 1, ncclInt32, ncclSum, comms.at(i), nullptr);
   ncclGroupEnd();
   for (ncclComm_t comm : comms) ncclCommDestroy(comm);
+}
+
+// The main thread makes one communicator, and each rank's thread a second, last rank first.
+void late_threads() {
+  std::array<ncclComm_t, 3> comms{};
+  ncclCommInitAll(comms.data(), 3, nullptr);
+  ncclUniqueId id{};
+  ncclGetUniqueId(&id);
+  std::array<std::jthread, 3> threads;
+  for (int rank = 2; rank >= 0; --rank) {
+    threads.at(rank) = std::jthread([&id, rank] {
+      ncclComm_t second = nullptr;
+      ncclCommInitRank(&second, 3, id, rank);
+      ncclCommDestroy(second);
+    });
+  }
+  for (std::jthread& thread : threads) thread.join();
+  for (ncclComm_t comm : comms) ncclCommDestroy(comm);
+}
+
+// Rank 1 never joins.
+void grouped_init() {
+  ncclUniqueId id{};
+  ncclGetUniqueId(&id);
+  std::array<ncclComm_t, 3> comms{};
+  ncclGroupStart();
+  for (const int rank : {0, 2}) ncclCommInitRank(&comms.at(rank), 3, id, rank);
+  ncclGroupEnd();
+}
+
+// Ranks 0 and 1 work on for ever, while 2 waits for 3.
+void one_pair_hangs(Rank& rank) {
+  ncclComm_t pair = nullptr;
+  ncclCommSplit(rank.comm, rank.number / 2, 0, &pair, nullptr);
+  if (rank.number == 3) pause();
+  for (int step = 0; step < 100'000; ++step) {
+    rank.sum(1, pair);
+    rank.wait();
+    usleep(1000);
+  }
 }
 
 // Each call's fields follow from its number, which goes to `counter_file` once it has been made.
@@ -165,6 +211,9 @@ int main(int /*argc*/, char** argv) {
   const std::map<std::string, std::function<void()>> modes{
       {"tour", [] { on_ranks(2, tour); }},
       {"one-thread", one_thread},
+      {"late-threads", late_threads},
+      {"grouped-init", grouped_init},
+      {"one-pair-hangs", [] { on_ranks(4, one_pair_hangs); }},
       {"until-killed", [&] { until_killed(argv[2]); }},
       {"fork-and-exec", [&] { fork_and_exec(argv[0]); }},
       {"version", [] { ncclCommAbort(nullptr); }},

@@ -1,0 +1,120 @@
+#include "reports/diagnose/doubts.h"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "reports/diagnose/stall.h"
+#include "reports/model/wording.h"
+
+namespace llmbench::reports {
+namespace {
+
+using Lines = std::vector<std::string>;
+
+// Past this median lag, an open-loop stage did not offer the load that it names.
+constexpr double tolerable_lag_ms = 50;
+
+void remark_on_load(const Evidence& evidence, Lines& lines) {
+  const Run& run = *evidence.run;
+  if (evidence.recorded_calls == 0) {
+    lines.emplace_back(run.manifest.traced
+                           ? "The server made no NCCL call that the tracer could see."
+                           : "The server was not traced, so its collectives were not checked.");
+  }
+  const auto short_replies = std::ranges::count_if(run.requests, [](const RequestRecord& request) {
+    return request.outcome == Outcome::completed &&
+           request.output_tokens < request.requested_tokens;
+  });
+  if (short_replies > 0) {
+    lines.push_back(fmt::format("{} ended with fewer tokens than were asked for.",
+                                counted(short_replies, "request")));
+  }
+  if (const auto resent = std::ranges::count(run.requests, true, &RequestRecord::resent)) {
+    lines.push_back(fmt::format("{} met a kept-alive connection that had closed, and went again.",
+                                counted(resent, "request")));
+  }
+}
+
+void remark_on_failed_calls(const Evidence& evidence, Lines& lines) {
+  constexpr size_t most_shown = 4;
+  size_t shown = 0;
+  for (const auto& [number, rank] : evidence.ranks) {
+    const auto call = std::ranges::find_if(rank.calls, &Call::failed);
+    if (call == rank.calls.end() || shown++ >= most_shown) continue;
+    lines.push_back(fmt::format("On rank {}, {} returned {}.", number,
+                                describe_placed_call(evidence, *call),
+                                trace::result_name(call->result)));
+  }
+}
+
+void doubt_load(const Evidence& evidence, const Report& report, Lines& lines) {
+  if (evidence.ended_by(Ending::interrupted))
+    lines.emplace_back("The run was interrupted. The figures are of what had completed.");
+  if (evidence.ended_by(Ending::never_ready))
+    lines.emplace_back("The server never became ready; see server.log.");
+  if (const int64_t suspended_ns = evidence.run->suspended_ns) {
+    lines.push_back(
+        fmt::format("llmbench itself did not run for {:.1f} s, and its figures include that time.",
+                    static_cast<double>(suspended_ns) / 1e9));
+  }
+  for (size_t index = 0; index < report.stages.size(); ++index) {
+    const StageResult& stage = report.stages[index];
+    if (stage.finished && stage.metrics.requests.completed > 0 &&
+        stage.metrics.output_tokens == 0) {
+      lines.push_back(fmt::format("In stage {} the server generated no tokens.", index + 1));
+    }
+    if (stage.plan.rate_per_s && stage.metrics.client_lag_ms.p50 > tolerable_lag_ms) {
+      lines.push_back(fmt::format(
+          "In stage {} llmbench could not keep up its rate: it sent {:.0f} ms late at p50.",
+          index + 1, stage.metrics.client_lag_ms.p50));
+    }
+  }
+  for (const GateResult& result : report.gates) {
+    if (!result.value)
+      lines.push_back(
+          fmt::format("Stage {} has no samples of {}.", result.stage + 1, result.gate.metric));
+  }
+}
+
+void doubt_traces(const Evidence& evidence, const WaitGraph& graph, Lines& lines) {
+  if (evidence.recorded_calls == 0) {
+    lines.emplace_back(
+        "No NCCL call was recorded. The program made none, links NCCL statically, or dropped "
+        "LD_PRELOAD on its way to the ranks.");
+  }
+  if (!is_idle(evidence, graph)) {
+    const Wait& wait = graph.waits().front();
+    lines.push_back(fmt::format("Rank {} had not finished {}, but no stall was observed.",
+                                wait.rank, describe_placed_call(evidence, *wait.call)));
+  }
+  const ProcessExit* command = evidence.run ? evidence.run->root_exit() : nullptr;
+  if (command != nullptr && command->code != 0) {
+    lines.push_back(
+        fmt::format("The command {}, and the trace does not show why.", describe_exit(*command)));
+  }
+}
+
+}  // namespace
+
+Lines list_remarks(const Evidence& evidence) {
+  Lines lines = evidence.notes;
+  if (evidence.run && evidence.run->under_load()) remark_on_load(evidence, lines);
+  remark_on_failed_calls(evidence, lines);
+  return lines;
+}
+
+Lines list_doubts(const Evidence& evidence, const Report& report, const WaitGraph& graph) {
+  Lines lines;
+  if (evidence.run && !evidence.run->capture)
+    lines.emplace_back("The run has no recorded end: llmbench was killed, or is still running.");
+  if (evidence.damaged) lines.emplace_back("Part of the evidence is damaged.");
+  if (evidence.run && evidence.run->under_load()) {
+    doubt_load(evidence, report, lines);
+  } else {
+    doubt_traces(evidence, graph, lines);
+  }
+  return lines;
+}
+
+}  // namespace llmbench::reports

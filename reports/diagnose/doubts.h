@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "reports/diagnose/waits.h"
+
+namespace llmbench::reports {
+
+// What the reader should know, whatever the verdict.
+std::vector<std::string> list_remarks(const Evidence& evidence);
+
+// Why finding no fault would not show that the job was healthy, or its figures sound.
+std::vector<std::string> list_doubts(const Evidence& evidence, const Report& report,
+                                     const WaitGraph& graph);
+
+}  // namespace llmbench::reports
