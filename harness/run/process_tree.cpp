@@ -91,8 +91,8 @@ void watch_tree(int socket, pid_t root, const sigset_t& signals) {
 ProcessTree::ProcessTree(const Command& command, const std::filesystem::path& log) {
   const reports::AppendOnlyFile log_file(log);
   std::array<int, 2> sockets{};
-  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets.data()) != 0 ||
-      (keeper_ = fork()) < 0) {
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets.data()) == 0) keeper_ = fork();
+  if (keeper_ < 0) {
     throw std::system_error(errno, std::generic_category(), "cannot start a process");
   }
   if (keeper_ == 0) {

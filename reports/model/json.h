@@ -20,12 +20,15 @@ inline std::string to_text(const Json& value, int indent = -1) {
 // that takes quadratic time.
 inline Json parse_json(std::string_view text) {
   int depth = 0;
-  for (size_t at = 0; (at = text.find_first_of("\"[]{}", at)) != std::string_view::npos; ++at) {
-    if (text[at] == '"') {
-      while (++at < text.size() && text[at] != '"') at += text[at] == '\\' ? 1 : 0;
-    } else if ((depth += text[at] == '[' || text[at] == '{' ? 1 : -1) > 128) {
-      throw std::runtime_error("the JSON is nested too deeply");
-    }
+  bool quoted = false;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const char byte = text[at];
+    if (byte == '\\') ++at;
+    if (byte == '"') quoted = !quoted;
+    if (quoted) continue;
+    if (byte == '[' || byte == '{') ++depth;
+    if (byte == ']' || byte == '}') --depth;
+    if (depth > 128) throw std::runtime_error("the JSON is nested too deeply");
   }
   return Json::parse(text);
 }

@@ -1,6 +1,7 @@
 #include "reports/readers/traces.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include <fmt/core.h>
@@ -25,12 +26,12 @@ int intern(std::map<T, int>& indexes, std::vector<T>& values, T value) {
 // A grouped call returns at once. It is the group's end that does the work, and that blocks.
 void mark_blocked_groups(std::vector<Call>& calls) {
   std::set<uint32_t> blocked;
-  for (auto call = calls.rbegin(); call != calls.rend(); ++call) {
-    if (call->signature.op == trace::Op::group_end && call->progress == Progress::in_call)
-      blocked.insert(call->group);
-    const bool unlaunched = call->progress == Progress::returned && !call->failed();
-    if (call->group != 0 && unlaunched && blocked.contains(call->group))
-      call->progress = Progress::in_call;
+  for (Call& call : std::views::reverse(calls)) {
+    if (call.signature.op == trace::Op::group_end && call.progress == Progress::in_call)
+      blocked.insert(call.group);
+    const bool unlaunched = call.progress == Progress::returned && !call.failed();
+    if (call.group != 0 && unlaunched && blocked.contains(call.group))
+      call.progress = Progress::in_call;
   }
 }
 

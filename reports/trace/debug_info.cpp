@@ -5,7 +5,7 @@
 
 #include <cstdlib>
 #include <filesystem>
-#include <optional>
+#include <ranges>
 #include <span>
 #include <vector>
 
@@ -67,12 +67,12 @@ Stack frames_in_unit(Dwarf_Die& unit, Dwarf_Addr pc) {
   dwarf_getsrcfiles(&unit, &files, nullptr);
 
   Stack stack;
-  for (auto die = chain.rbegin(); die != chain.rend(); ++die) {
-    frame.function = text_of(dwarf_diename(&*die));
+  for (Dwarf_Die& die : std::views::reverse(chain)) {
+    frame.function = text_of(dwarf_diename(&die));
     stack.push_back(frame);
     // An inlined function says where its caller stands.
-    frame.file = text_of(dwarf_filesrc(files, number_of(*die, DW_AT_call_file), nullptr, nullptr));
-    frame.line = static_cast<int>(number_of(*die, DW_AT_call_line));
+    frame.file = text_of(dwarf_filesrc(files, number_of(die, DW_AT_call_file), nullptr, nullptr));
+    frame.line = static_cast<int>(number_of(die, DW_AT_call_line));
   }
   return stack;
 }

@@ -74,7 +74,8 @@ class Writer {
     const uint64_t index =
         std::atomic_ref(header_->lanes[lane].calls).fetch_add(1, std::memory_order_relaxed);
     Record* record = slot(lane, index);
-    if (record == nullptr && (record = grow_to(lane, index)) == nullptr) return {};
+    if (record == nullptr) record = grow_to(lane, index);
+    if (record == nullptr) return {};
     __builtin_prefetch(record + 4, 1);
     store_shared(record->stamp, 0);
     std::atomic_thread_fence(std::memory_order_release);

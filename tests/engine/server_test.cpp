@@ -101,7 +101,7 @@ TEST(Serve, StreamedAndWholeRepliesAgree) {
   std::string text;
   for (int i = 1; i <= 40; ++i)
     text += events[i]["choices"][0]["delta"]["content"].get<std::string>();
-  EXPECT_EQ(text, whole["choices"][0]["message"]["content"]);
+  EXPECT_EQ(whole["choices"][0]["message"]["content"], text);
   EXPECT_EQ(events[40]["choices"][0]["finish_reason"], "length");
   EXPECT_EQ(events[41]["usage"], whole["usage"]);
   EXPECT_EQ(events[42], "done");

@@ -111,12 +111,13 @@ TEST(Wording, GroupsRanks) {
 }
 
 TEST(Wording, TheCallSiteIsTheFirstFrameThatIsNoMereWrapper) {
-  const Stack stack{{.module = "libffi.so"},
+  const Stack stack{{.module = "libstripped.so"},
                     {"Comm::all_reduce", "comm.cpp", 5},
                     {"all_reduce_grads", "train.cpp", 9}};
   EXPECT_EQ(describe_frame(*call_site(stack, trace::Op::all_reduce)),
             "all_reduce_grads, train.cpp:9");
-  EXPECT_EQ(describe_frame(*call_site({stack[0]}, trace::Op::all_reduce)), "libffi.so+0x0");
+  EXPECT_EQ(describe_frame(*call_site({{.module = "libffi.so"}, stack[2]}, trace::Op::all_reduce)),
+            "libffi.so+0x0");
 }
 
 TEST(Text, ShowsADivergenceSideBySide) {

@@ -175,12 +175,11 @@ void* detail::resolve_linked(Op op, uintptr_t caller) {
 }
 
 // What was cached about an address must not outlive the library at it.
-extern "C" [[gnu::visibility("default")]] int dlclose(
-    void* library) noexcept {  // NOLINT(*-parameter-name)
+extern "C" [[gnu::visibility("default")]] int dlclose(void* handle) noexcept {
   ProcessState* process = started_process_state();
-  if (process == nullptr && !any_linked_call.load()) return next_dlclose(library);
+  if (process == nullptr && !any_linked_call.load()) return next_dlclose(handle);
   const uint64_t unloads = unload_count();
-  const int result = next_dlclose(library);
+  const int result = next_dlclose(handle);
   if (unload_count() != unloads) {
     detail::linked_functions.erase_keys([](uint64_t /*key*/) { return true; });
     if (process != nullptr) process->sites.forget_unloaded();

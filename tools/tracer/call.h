@@ -40,9 +40,8 @@ class Call {
     }
     if (nested_ || function_ == nullptr) return;
     this_thread.in_nccl = function_;
-    if (ProcessState* process = process_state(); process && (thread_ = thread_state())) {
-      process_ = process;
-    }
+    thread_ = thread_state();
+    if (thread_ != nullptr) process_ = process_state();
   }
 
   ~Call() {

@@ -38,7 +38,8 @@ class CallSites {
     trace::DefinitionId site = 0;
     for (int level = 1;; ++level) {
       uint64_t known = nodes_.get(key(site, caller.return_address));
-      if (known == 0 && (known = learn(writer, site, caller.return_address)) == 0) return site;
+      if (known == 0) known = learn(writer, site, caller.return_address);
+      if (known == 0) return site;
       const auto node = std::bit_cast<Node>(known);
       site = node.id;
       if (level == depth || !step_out(caller, node.rule, stack)) return site;

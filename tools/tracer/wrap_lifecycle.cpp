@@ -65,7 +65,8 @@ ncclResult_t expect_child(Call& call, Communicator* communicator, ncclComm_t* ha
 ncclResult_t leave_group(Call& call, bool simulated, ncclResult_t result) {
   if (!call.traced()) return result;
   ThreadState& thread = call.thread();
-  if (thread.group_depth == 0 || --thread.group_depth > 0) return result;
+  if (thread.group_depth == 0) return result;
+  if (--thread.group_depth > 0) return result;
   thread.group = 0;
   for (size_t i = 0; i < thread.pending_count && result == ncclSuccess; ++i) {
     bind_child(call.process(), thread.pending[i]);
