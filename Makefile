@@ -27,6 +27,7 @@ format:
 
 benchmark: everything
 	$(BUILD)/tests/benchmarks/tracer_benchmark
+	$(BUILD)/tests/benchmarks/tracing_cost
 
 install: build
 	cmake --install $(BUILD) --prefix "$(PREFIX)"

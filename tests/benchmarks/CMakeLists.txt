@@ -5,3 +5,13 @@ target_link_libraries(tracer_benchmark
   PRIVATE benchmark::benchmark harness null_nccl nvtx_standalone test_support)
 target_compile_options(tracer_benchmark PRIVATE -fno-optimize-sibling-calls)
 add_dependencies(tracer_benchmark llmbench_tracer)
+
+add_executable(tracing_cost tracing_cost.cpp)
+target_link_libraries(tracing_cost PRIVATE engine_runtime harness test_support)
+set(range_constructor _ZN8llmbench6engine9NvtxRangeC1EPKc)
+set(range_destructor _ZN8llmbench6engine9NvtxRangeD1Ev)
+target_compile_definitions(tracing_cost PRIVATE
+  RANGE_CONSTRUCTOR="${range_constructor}" RANGE_DESTRUCTOR="${range_destructor}")
+target_link_options(tracing_cost PRIVATE
+  LINKER:--wrap=${range_constructor} LINKER:--wrap=${range_destructor})
+add_dependencies(tracing_cost llmbench_tracer)

@@ -2,7 +2,6 @@
 // the difference between `untraced` and each other row is the tracer's.
 
 #include <dlfcn.h>
-#include <sys/wait.h>
 
 #include <cstdlib>
 
@@ -10,9 +9,8 @@
 
 #include "engine/abi/nccl.h"
 #include "engine/device/nvtx.h"
-#include "harness/run/launch.h"
 #include "reports/trace/reader.h"
-#include "tests/support/process.h"
+#include "tests/benchmarks/under_tracer.h"
 
 namespace llmbench {
 namespace {
@@ -71,22 +69,11 @@ void register_benchmarks() {
   }
 }
 
-int run_again_under_tracer(const std::vector<std::string>& argv) {
-  const test::TempDir folder;
-  harness::Command command{argv, harness::current_environment()};
-  harness::add_tracer(command.environment, {test::llmbench_program, test::library_dir},
-                      folder.path(), false);
-  int status = 0;
-  waitpid(harness::spawn(command, [] {}), &status, 0);
-  return status == 0 ? 0 : 1;
-}
-
 }  // namespace
 }  // namespace llmbench
 
 int main(int argc, char** argv) {
-  if (std::getenv("LLMBENCH_TRACE_DIR") == nullptr)
-    return llmbench::run_again_under_tracer({argv, argv + argc});
+  llmbench::test::continue_under_tracer(argc, argv);
   benchmark::Initialize(&argc, argv);
   llmbench::register_benchmarks();
   benchmark::RunSpecifiedBenchmarks();

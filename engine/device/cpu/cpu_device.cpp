@@ -1,15 +1,13 @@
 #include "engine/device/cpu/cpu_device.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cstring>
-#include <stdexcept>
 #include <vector>
 
 #include <fmt/core.h>
 
 #include "engine/device/cpu/kernels.h"
+#include "engine/device/cpu/memory.h"
 #include "engine/device/cpu/sampler.h"
 #include "engine/device/nvtx.h"
 #include "engine/hostccl/hostccl.h"
@@ -45,18 +43,10 @@ class CpuDevice final : public Device {
   ncclDataType_t activation_type() const override { return ncclFloat32; }
   size_t activation_bytes() const override { return sizeof(float); }
 
-  // Pages that are never touched, such as most of the KV cache, take no memory.
-  Buffer allocate(size_t bytes) override {
-    bytes = std::max<size_t>(bytes, 1);
-    void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED) {
-      throw std::runtime_error(fmt::format("cannot allocate {} MiB of memory", bytes >> 20));
-    }
-    return {memory, [bytes](void* start) { munmap(start, bytes); }};
-  }
+  Buffer allocate(size_t bytes) override { return cpu::map_memory(bytes); }
 
   Matrix load_matrix(int outputs, int inputs, const RowReader& read_row) override {
-    Matrix matrix{allocate(cpu::packed_bytes(outputs, inputs)), outputs, inputs};
+    Matrix matrix{weight_memory_.allocate(cpu::packed_bytes(outputs, inputs)), outputs, inputs};
     std::vector<uint16_t> row(inputs);
     for (int output = 0; output < outputs; ++output) {
       read_row(output, row);
@@ -180,6 +170,7 @@ class CpuDevice final : public Device {
   decltype(&hostcclStreamSynchronize) synchronize_;
   decltype(&hostcclStreamDestroy) destroy_;
   cudaStream_t stream_ = nullptr;
+  cpu::WeightArena weight_memory_;
 
   // Used only on the stream.
   std::vector<float> scratch_;
