@@ -11,8 +11,8 @@
 namespace llmbench::hostccl {
 namespace {
 
-// There is a channel for every pair, so slots shrink as ranks are added: up to 16 ranks fit in a
-// quarter of the 64 MiB that a container's /dev/shm has by default.
+// There is a channel for every pair, so slots shrink as ranks are added: up to 32 ranks take about
+// a quarter of the 64 MiB that a container's /dev/shm has by default.
 size_t slot_bytes_for(int size) {
   constexpr size_t budget = size_t{16} << 20;
   const size_t share = budget / (2 * Channel::slots * size * size);

@@ -163,8 +163,8 @@ int64_t Reader::wall_ns(uint64_t ticks) const {
 }
 
 void Reader::forget_communicators_after(uint32_t definition_bytes) {
-  communicators_.erase(communicators_.lower_bound(definition_bytes / definition_alignment),
-                       communicators_.end());
+  const auto first_later = static_cast<DefinitionId>(definition_bytes / definition_alignment);
+  communicators_.erase(communicators_.lower_bound(first_later), communicators_.end());
 }
 
 std::string Reader::name(DefinitionId id) const {

@@ -8,9 +8,9 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 @contextlib.contextmanager
-def serving(command, env=None):
+def serving(command):
     """Runs `llmbench serve --port 0`, and yields its URL."""
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=env) as server:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             log = ""
             for line in server.stderr:

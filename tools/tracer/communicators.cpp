@@ -1,15 +1,16 @@
 #include "tools/tracer/communicators.h"
 
 #include <bit>
-#include <cstdlib>
 #include <initializer_list>
+
+#include "tools/tracer/permanent.h"
 
 namespace llmbench::tracer {
 
 void Communicator::set_shape(int size, int rank) {
   if (size < 1 || size > trace::max_communicator_size || rank < 0 || rank >= size) return;
   const trace::SlowPath slow;
-  p2p_counts = static_cast<uint64_t*>(std::calloc(size, 2 * sizeof(uint64_t)));
+  p2p_counts = static_cast<uint64_t*>(allocate_permanent(2 * sizeof(uint64_t) * size));
   shared->rank = rank;
   trace::store_shared(shared->size, size);
 }
@@ -19,7 +20,7 @@ Communicator* Communicators::define(trace::Writer& writer,
   const trace::DefinitionId id = writer.define(trace::DefinitionKind::communicator, definition);
   if (id == 0) return nullptr;
   const trace::SlowPath slow;
-  auto* communicator = static_cast<Communicator*>(std::malloc(sizeof(Communicator)));
+  auto* communicator = static_cast<Communicator*>(allocate_permanent(sizeof(Communicator)));
   if (communicator != nullptr) *communicator = {id, &writer.communicator(id)};
   return communicator;
 }

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "engine/abi/nvtx.h"
+#include "tools/tracer/permanent.h"
 #include "tools/tracer/state.h"
 
 namespace llmbench::tracer {
@@ -50,7 +51,10 @@ int pop_in_domain(void* /*domain*/) {
 // The handle of a registered string is a copy of it. NVTX has no call that unregisters one.
 const void* register_string(void* /*domain*/, const char* text) {
   const trace::SlowPath slow;
-  return text != nullptr ? strdup(text) : nullptr;
+  if (text == nullptr) return nullptr;
+  const size_t length = strnlen(text, RangeStack::max_name_bytes);
+  void* copy = allocate_permanent(length + 1);
+  return copy != nullptr ? std::memcpy(copy, text, length) : nullptr;
 }
 
 template <typename Function>

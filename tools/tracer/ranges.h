@@ -26,6 +26,8 @@ class RangeNames {
 // A thread's open NVTX ranges. Most enclose no call, so a name is interned only when one does.
 class RangeStack {
  public:
+  static constexpr size_t max_name_bytes = 56;
+
   // Both return the range's zero-based level, as NVTX specifies.
   int push(const char* name);
   int pop() { return depth_ > 0 ? static_cast<int>(--depth_) : -1; }
@@ -45,7 +47,7 @@ class RangeStack {
   struct Range {
     trace::DefinitionId id;
     uint32_t length;
-    std::array<char, 56> name;
+    std::array<char, max_name_bytes> name;
   };
 
   size_t depth_;

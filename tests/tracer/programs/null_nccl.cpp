@@ -14,6 +14,7 @@ namespace abi = llmbench::abi;
 struct ncclComm {
   const abi::Profiler* plugin;
   void* context;
+  abi::ProfilerEvent event;  // reused: clearing one is a cost of NCCL's, not of the tracer's
 };
 
 // A communicator of more than one rank takes the plugin.
@@ -38,8 +39,10 @@ ncclResult_t ncclAllReduce(const void* /*input*/, void* /*output*/, size_t /*cou
   if (comm->plugin == nullptr) return ncclSuccess;
   void* handle = nullptr;
   for (const uint64_t type : {abi::profiler_event::coll_api, abi::profiler_event::coll}) {
-    abi::ProfilerEvent event{.type = type, .parent = handle, .coll = {.channels = 1}};
-    comm->plugin->start_event(comm->context, &handle, &event);
+    comm->event.type = type;
+    comm->event.parent = handle;
+    comm->event.coll.channels = 1;
+    comm->plugin->start_event(comm->context, &handle, &comm->event);
     comm->plugin->stop_event(handle);
   }
   return ncclSuccess;
