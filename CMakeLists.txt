@@ -31,6 +31,8 @@ if(LLMBENCH_SANITIZE)
   add_compile_options(
     "$<${sanitized}:-fsanitize=${LLMBENCH_SANITIZE};-fno-sanitize-recover=all;-fno-omit-frame-pointer>")
   add_link_options("$<${sanitized}:-fsanitize=${LLMBENCH_SANITIZE}>")
+  # Asio uses fences, of which GCC warns that ThreadSanitizer does not model them.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
 endif()
 
 find_package(Threads REQUIRED)
