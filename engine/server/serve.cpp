@@ -96,7 +96,7 @@ class Leader {
   void serve_requests() {
     HttpServer server(setup_.options.host, setup_.options.port);
     ServedModel model = describe_model(setup_);
-    const auto device = open_device(setup_.device, setup_.options.library_folder);
+    const auto device = open_device(setup_.device, setup_.options.hostccl_folder);
     const ncclUniqueId id = make_unique_id(*device);
     workers_.start(id);
     Runner runner = setup_.join(*device, id, 0);
@@ -135,7 +135,7 @@ class Leader {
 };
 
 void run_worker(const Setup& setup, int rank, const ncclUniqueId& id) {
-  const auto device = open_device(setup.device, setup.options.library_folder);
+  const auto device = open_device(setup.device, setup.options.hostccl_folder);
   setup.join(*device, id, rank).follow();
 }
 

@@ -18,7 +18,7 @@ struct ServeOptions {
   std::optional<std::string> fault;
   LimitOptions limits;
   std::chrono::nanoseconds health_timeout = std::chrono::seconds(10);
-  std::filesystem::path library_folder;  // holds hostccl
+  std::filesystem::path hostccl_folder;
 };
 
 // Becomes rank 0, starts the other ranks, and serves until SIGINT or SIGTERM. Call it before any

@@ -57,7 +57,7 @@ class Call {
   bool traced() const { return process_ != nullptr; }
   ProcessState& process() const { return *process_; }
   ThreadState& thread() const { return *thread_; }
-  void* library_function() const { return function_; }
+  void* real_function() const { return function_; }
 
   Communicator* find(ncclComm_t handle) const {
     return traced() ? process_->communicators.find(process_->writer, handle, thread_->lanes.current)

@@ -25,7 +25,7 @@ struct ProcessState {
 struct PendingChild {
   Communicator* communicator;
   ncclComm_t* handle;
-  void* library_function;
+  void* real_function;
 };
 
 // The sequence number that a call took, so that it can be given back if NCCL refuses the call.

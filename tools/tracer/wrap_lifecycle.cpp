@@ -39,7 +39,7 @@ void bind_child(ProcessState& process, const PendingChild& child) {
   if (handle == nullptr) return;
   const auto ask = [&](const char* symbol) {
     auto* query =
-        reinterpret_cast<decltype(&ncclCommCount)>(find_beside(child.library_function, symbol));
+        reinterpret_cast<decltype(&ncclCommCount)>(find_beside(child.real_function, symbol));
     int answer = -1;
     return query != nullptr && query(handle, &answer) == ncclSuccess ? answer : -1;
   };
@@ -51,7 +51,7 @@ void bind_child(ProcessState& process, const PendingChild& child) {
 ncclResult_t expect_child(Call& call, Communicator* communicator, ncclComm_t* handle,
                           ncclResult_t result) {
   if (communicator == nullptr || result != ncclSuccess) return result;
-  const PendingChild child{communicator, handle, call.library_function()};
+  const PendingChild child{communicator, handle, call.real_function()};
   ThreadState& thread = call.thread();
   if (thread.group_depth == 0) {
     bind_child(call.process(), child);
