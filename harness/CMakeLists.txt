@@ -5,6 +5,6 @@ add_library(harness STATIC
   load/workload.cpp
   probe/process.cpp
   run/launch.cpp run/process_tree.cpp run/progress_line.cpp run/readiness.cpp run/recording.cpp
-  run/run_scenario.cpp run/server_plan.cpp run/trace_command.cpp)
+  run/run_scenario.cpp run/server_plan.cpp run/trace_command.cpp run/tracer_environment.cpp)
 target_link_libraries(harness
   PUBLIC harness_scenario reports PRIVATE engine_text Boost::headers spdlog::spdlog Threads::Threads)

@@ -1,4 +1,5 @@
-add_library(reports_model STATIC model/files.cpp model/metrics.cpp model/report.cpp model/wording.cpp)
+add_library(reports_model STATIC
+  model/files.cpp model/metrics.cpp model/report.cpp model/stack.cpp model/wording.cpp)
 target_link_libraries(reports_model
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json PRIVATE PkgConfig::utf8proc)
 

@@ -16,11 +16,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-void append_to_list(Environment& environment, const std::string& name, const std::string& item) {
-  std::string& list = environment[name];
-  list += (list.empty() ? "" : ":") + item;
-}
-
 std::vector<char*> as_c_array(std::vector<std::string>& strings) {
   std::vector<char*> pointers;
   pointers.reserve(strings.size() + 1);
@@ -45,26 +40,6 @@ Environment current_environment() {
     }
   }
   return environment;
-}
-
-void add_tracer(Environment& environment, const Installation& installation,
-                const fs::path& trace_folder, bool keep_all) {
-  const fs::path tracer = installation.libraries / "libllmbench_tracer.so";
-  if (!fs::exists(tracer)) throw std::runtime_error("the tracer is missing: " + tracer.string());
-  // LD_PRELOAD splits at spaces and cannot quote them, but the library search path does not.
-  if (tracer.string().find(' ') == std::string::npos) {
-    append_to_list(environment, "LD_PRELOAD", tracer);
-  } else {
-    append_to_list(environment, "LD_PRELOAD", tracer.filename());
-    append_to_list(environment, "LD_LIBRARY_PATH", installation.libraries);
-  }
-  // Without this, a program built with AddressSanitizer refuses to start after any preload.
-  append_to_list(environment, "ASAN_OPTIONS", "verify_asan_link_order=0");
-  for (const char* slot : {"NCCL_PROFILER_PLUGIN", "NVTX_INJECTION64_PATH"}) {
-    if (environment[slot].empty()) environment[slot] = tracer;
-  }
-  environment["LLMBENCH_TRACE_DIR"] = fs::absolute(trace_folder);
-  environment["LLMBENCH_TRACE_KEEP"] = keep_all ? "all" : "recent";
 }
 
 pid_t spawn(const Command& command, const std::function<void()>& prepare) {

@@ -7,7 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "reports/model/resources.h"
 #include "reports/model/run.h"
+#include "reports/model/snapshot.h"
 #include "reports/model/stack.h"
 #include "reports/trace/ops.h"
 
@@ -37,10 +39,12 @@ struct Call {
   uint64_t seq = 0;      // as in trace::Record
   uint64_t history = 0;  // likewise; zero if the source keeps none
   uint64_t stream = 0;
-  int64_t called_ns = 0;  // on the rank's own clock
-  int communicator = -1;  // index into Evidence::communicators
-  int site = 0;           // index into Evidence::sites
-  int range = 0;          // index into Evidence::ranges
+  int64_t called_ns = 0;    // on the rank's own clock
+  int64_t duration_ns = 0;  // from started to finished, if both are known
+  uint64_t object = 0;      // the address that MemAlloc gave or MemFree took
+  int communicator = -1;    // index into Evidence::communicators
+  int site = 0;             // index into Evidence::sites
+  int range = 0;            // index into Evidence::ranges
   uint32_t group = 0;
   uint32_t thread = 0;
   Progress progress = Progress::returned;
@@ -51,13 +55,31 @@ struct Call {
   }
 };
 
+// A Python exception. It is swallowed if the program caught it and went on.
+struct RaisedException {
+  std::string type;
+  std::string message;
+  Stack stack;                   // from where it was raised
+  std::optional<Frame> handler;  // empty if nothing caught it, and it ended its thread
+  int64_t time_ns = 0;           // on the rank's own clock
+  uint32_t thread = 0;
+};
+
+// The innermost NVTX range that a thread was in.
+struct OpenRange {
+  uint32_t thread = 0;
+  std::string name;
+};
+
 struct Rank {
   int number = 0;  // global
   std::string host;
   int pid = 0;
   int parent_pid = 0;
-  uint64_t collectives = 0;  // over all its communicators, and all its life
-  std::vector<Call> calls;   // those still in the trace, oldest first
+  uint64_t collectives = 0;                 // over all its communicators, and all its life
+  std::vector<Call> calls;                  // those still in the trace, oldest first
+  std::vector<RaisedException> exceptions;  // the last few before the capture, oldest first
+  std::vector<OpenRange> open_ranges;       // at the capture
   bool has_lost_calls = false;
   bool advancing = false;  // at the capture, so it is slow at worst
   std::optional<ProcessExit> exit;
@@ -80,7 +102,10 @@ struct Evidence {
   std::vector<Stack> sites{Stack{}};               // equal stacks share an index; 0 is unknown
   std::vector<std::string> ranges{std::string{}};  // likewise
   uint64_t recorded_calls = 0;                     // also of processes that never became a rank
+  std::vector<std::string> why_no_calls;           // sentences, for when none was recorded
   std::optional<Run> run;
+  std::optional<Snapshot> snapshot;
+  Resources resources;
   std::vector<std::string> notes;  // what could not be read or seen
   bool damaged = false;            // enough was lost that finding nothing proves nothing
 

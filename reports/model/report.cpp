@@ -17,4 +17,10 @@ std::string_view name_of(FindingKind kind) {
   return names.at(static_cast<size_t>(kind));
 }
 
+std::string_view name_of(Resource resource) {
+  constexpr std::array names{"rss",           "fds",       "threads", "gpu_memory",
+                             "communicators", "kv_blocks", "shm",     "pipe"};
+  return names.at(static_cast<size_t>(resource));
+}
+
 }  // namespace llmbench::reports

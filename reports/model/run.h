@@ -16,6 +16,9 @@ struct StagePlan {
   std::optional<double> rate_per_s;
 };
 
+// The parameters of a request that are plain values, as JSON text: {"temperature", "0.8"}.
+using Parameters = std::map<std::string, std::string>;
+
 // Known before anything starts.
 struct Manifest {
   std::string command;  // "run" or "trace"
@@ -27,6 +30,7 @@ struct Manifest {
   double stall_s = 0;
   std::vector<StagePlan> stages;
   std::vector<Gate> gates;
+  std::vector<Parameters> parameter_sets;
 };
 
 enum class Outcome { completed, failed, hung, interrupted };
@@ -34,6 +38,7 @@ enum class Outcome { completed, failed, hung, interrupted };
 struct RequestRecord {
   int64_t id = 0;  // from 1, in order of sending
   int stage = 0;
+  int parameter_set = 0;  // index into Manifest::parameter_sets
   Outcome outcome = Outcome::completed;
   int64_t scheduled_ns = 0;
   int64_t sent_ns = 0;
@@ -57,6 +62,7 @@ struct ProcessExit {
   int64_t time_ns = 0;
   std::optional<int> code;
   std::optional<int> signal;
+  bool out_of_memory = false;  // the kernel killed it for that
 };
 
 enum class Ending {
@@ -76,6 +82,7 @@ struct TraceMark {
 
   uint32_t definition_bytes = 0;
   std::vector<Lane> lanes;
+  std::map<uint32_t, std::string> open_ranges;  // by thread
 };
 
 // The moment that the report is about. Calls made after it, as in shutting down, are not judged.

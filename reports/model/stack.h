@@ -2,7 +2,10 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
+
+#include "reports/trace/ops.h"
 
 namespace llmbench::reports {
 
@@ -19,5 +22,14 @@ struct Frame {
 
 // Innermost first.
 using Stack = std::vector<Frame>;
+
+std::string_view file_name(std::string_view path);
+
+// The innermost frame with a line of the program's own, rather than of the C library, Python's or
+// a framework's wrapper. Null if there is none.
+const Frame* own_frame(const Stack& stack);
+
+// The frame to show for a call: the first that is not a mere wrapper of it. Null if none is known.
+const Frame* call_site(const Stack& stack, trace::Op op);
 
 }  // namespace llmbench::reports

@@ -9,22 +9,6 @@
 #include <utf8proc.h>
 
 namespace llmbench::reports {
-namespace {
-
-std::string_view after_last(std::string_view text, char separator) {
-  return text.substr(text.rfind(separator) + 1);
-}
-
-// "Comm::all_reduce<float>" and "ncclAllReduce" both give "allreduce".
-std::string bare_name(std::string_view function) {
-  std::string bare;
-  for (const char letter : after_last(function.substr(0, function.find('<')), ':')) {
-    if (letter != '_') bare += static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  }
-  return bare.starts_with("nccl") ? bare.substr(4) : bare;
-}
-
-}  // namespace
 
 std::string with_commas(uint64_t number) {
   return fmt::format("{}", fmt::group_digits(number));
@@ -73,22 +57,9 @@ std::string describe_call(const Signature& call) {
   return arguments.empty() ? std::string(name) : fmt::format("{} ({})", name, arguments);
 }
 
-const Frame* call_site(const Stack& stack, trace::Op op) {
-  // Beyond a foreign-function call lie only the interpreter's own lines, which would mislead.
-  if (!stack.empty() && after_last(stack[0].module, '/').starts_with("libffi")) return stack.data();
-  const std::string wrapped = bare_name(trace::op_name(op));
-  const auto has_line = [](const Frame& frame) { return frame.line > 0; };
-  auto site = std::ranges::find_if(stack, [&](const Frame& frame) {
-    return has_line(frame) && bare_name(frame.function) != wrapped;
-  });
-  if (site == stack.end()) site = std::ranges::find_if(stack, has_line);
-  if (site == stack.end()) site = stack.begin();
-  return site != stack.end() ? &*site : nullptr;
-}
-
 std::string describe_place(const Frame& frame) {
-  if (frame.line > 0) return fmt::format("{}:{}", after_last(frame.file, '/'), frame.line);
-  return fmt::format("{}+{:#x}", after_last(frame.module, '/'), frame.address);
+  if (frame.line > 0) return fmt::format("{}:{}", file_name(frame.file), frame.line);
+  return fmt::format("{}+{:#x}", file_name(frame.module), frame.address);
 }
 
 std::string describe_frame(const Frame& frame) {

@@ -26,8 +26,6 @@ std::string describe_arguments(const Signature& call);
 // "AllReduce (4096 × bf16, sum)"
 std::string describe_call(const Signature& call);
 
-// The frame to show for a call: the first that is not a mere wrapper of it. Null if none is known.
-const Frame* call_site(const Stack& stack, trace::Op op);
 // "model.py:88", or "libfoo.so+0x1a2b"
 std::string describe_place(const Frame& frame);
 // "forward, model.py:88"

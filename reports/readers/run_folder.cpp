@@ -68,7 +68,8 @@ Json manifest_to_json(const Manifest& manifest) {
           {"traced", manifest.traced},
           {"stall_s", manifest.stall_s},
           {"stages", stages},
-          {"gates", gates}};
+          {"gates", gates},
+          {"parameter_sets", manifest.parameter_sets}};
 }
 
 Manifest manifest_from_json(const Json& json) {
@@ -90,6 +91,7 @@ Manifest manifest_from_json(const Json& json) {
     if (!comparison) throw std::runtime_error("a gate has an unknown comparison");
     manifest.gates.push_back({gate.at("metric"), *comparison, gate.at("limit")});
   }
+  manifest.parameter_sets = json.value("parameter_sets", manifest.parameter_sets);
   return manifest;
 }
 
@@ -97,9 +99,12 @@ void read_exit(const Json& event, Run& run) {
   ProcessExit exit{event.at("pid"), get_amount(event.at("time_ns"))};
   get_optional(event, "code", exit.code);
   get_optional(event, "signal", exit.signal);
+  exit.out_of_memory = event.value("out_of_memory", false);
   const auto known = std::ranges::find(run.exits, exit.pid, &ProcessExit::pid);
   if (known == run.exits.end()) return run.exits.push_back(exit);
-  if (exit.code || exit.signal) *known = {exit.pid, known->time_ns, exit.code, exit.signal};
+  exit.time_ns = known->time_ns;
+  exit.out_of_memory |= known->out_of_memory;
+  if (exit.code || exit.signal) *known = exit;
 }
 
 Json request_to_json(const RequestRecord& request) {
@@ -116,6 +121,7 @@ Json request_to_json(const RequestRecord& request) {
             {"requested_tokens", request.requested_tokens},
             {"token_delays_ns", delays}};
   if (!request.error.empty()) line["error"] = request.error;
+  if (request.parameter_set != 0) line["parameter_set"] = request.parameter_set;
   if (request.resent) line["resent"] = true;
   return line;
 }
@@ -123,6 +129,7 @@ Json request_to_json(const RequestRecord& request) {
 void read_request(const Json& line, Run& run) {
   RequestRecord request{.id = get_amount(line.at("id")),
                         .stage = line.at("stage"),
+                        .parameter_set = line.value("parameter_set", 0),
                         .outcome = from_name<Outcome>(outcome_names, line.at("outcome")),
                         .scheduled_ns = get_amount(line.at("scheduled_ns")),
                         .sent_ns = get_amount(line.at("sent_ns")),
@@ -147,6 +154,7 @@ Capture capture_from_json(const Json& event) {
   for (const Json& trace : event.at("traces")) {
     TraceMark& mark = capture.traces[trace.at("file")];
     mark.definition_bytes = trace.at("definition_bytes");
+    mark.open_ranges = trace.value("open_ranges", mark.open_ranges);
     for (const Json& lane : trace.at("lanes"))
       mark.lanes.push_back({lane.at("calls"), lane.at("advancing")});
   }
@@ -236,6 +244,7 @@ void RunWriter::process_exited(const ProcessExit& exit) {
   Json event{{"event", "exit"}, {"pid", exit.pid}, {"time_ns", exit.time_ns}};
   put_optional(event, "code", exit.code);
   put_optional(event, "signal", exit.signal);
+  if (exit.out_of_memory) event["out_of_memory"] = true;
   events_.append(to_text(event));
 }
 
@@ -245,8 +254,10 @@ void RunWriter::captured(const Capture& capture) {
     Json lanes = Json::array();
     for (const auto& lane : mark.lanes)
       lanes.push_back({{"calls", lane.calls}, {"advancing", lane.advancing}});
-    traces.push_back(
-        {{"file", file}, {"definition_bytes", mark.definition_bytes}, {"lanes", lanes}});
+    traces.push_back({{"file", file},
+                      {"definition_bytes", mark.definition_bytes},
+                      {"lanes", lanes},
+                      {"open_ranges", mark.open_ranges}});
   }
   events_.append(to_text({{"event", "capture"},
                           {"ending", ending_names.at(static_cast<size_t>(capture.ending))},

@@ -18,6 +18,8 @@ namespace run_folder {
 constexpr const char* manifest = "run.json";
 constexpr const char* events = "events.jsonl";
 constexpr const char* requests = "requests.jsonl";
+constexpr const char* resources = "resources.jsonl";
+constexpr const char* snapshot = "snapshot.json";
 constexpr const char* scenario = "scenario.yaml";
 constexpr const char* server_log = "server.log";
 constexpr const char* traces = "traces";

@@ -121,18 +121,19 @@ void Reader::find_segments() {
   }
 }
 
-uint64_t Reader::for_each_record(uint32_t lane,
-                                 const std::function<void(const Record&)>& visit) const {
+uint64_t Reader::for_each_record(uint32_t lane, const std::function<void(const Record&)>& visit,
+                                 uint64_t last) const {
   const uint64_t end = header_.lanes.at(lane).calls;
   const bool ring = (header_.flags & flag::keeps_all) == 0;
-  const uint64_t begin = ring && end > segment_records ? end - segment_records : 0;
+  const uint64_t begin = end - std::min({end, last, ring ? segment_records : end});
   uint64_t whole = 0;
   // By segment, not by index, so that a damaged count cannot make this longer than the file.
   for (auto entry = segments_.lower_bound({lane, 0});
        entry != segments_.end() && entry->first.first == lane; ++entry) {
     const std::span<const Record> records = entry->second;
     const uint64_t first = ring ? begin : entry->first.second * segment_records;
-    for (uint64_t index = first; index < end && index - first < segment_records; ++index) {
+    for (uint64_t index = std::max(first, begin); index < end && index - first < segment_records;
+         ++index) {
       if (index % segment_records >= records.size()) continue;
       if (const auto record = copy_if_whole(records[index % segment_records], index)) {
         visit(*record);

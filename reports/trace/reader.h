@@ -33,9 +33,10 @@ class Reader {
   const Header& header() const { return header_; }
   std::string host() const;
 
-  // Visits the lane's whole records, oldest first, and returns how many that the ring should hold
-  // were unreadable. One at the very end is normal: it is a call that had not yet been made.
-  uint64_t for_each_record(uint32_t lane, const std::function<void(const Record&)>& visit) const;
+  // Visits the lane's `last` whole records, oldest first, and returns how many that the ring should
+  // hold were unreadable. One at the very end is normal: it is a call that had not yet been made.
+  uint64_t for_each_record(uint32_t lane, const std::function<void(const Record&)>& visit,
+                           uint64_t last = UINT64_MAX) const;
 
   int64_t monotonic_ns(uint64_t ticks) const;
   int64_t wall_ns(uint64_t ticks) const;
