@@ -88,7 +88,7 @@ Finding explain(const Evidence& evidence, const WaitGraph& graph,
   for (const Rank* rank : dead) numbers.push_back(rank->number);
   finding.summary =
       fmt::format("{} {}.", capitalized(name_ranks(numbers)), describe_exit(*first.exit));
-  if (first.exit->signal) finding.cause = {"signal", first.pid, first.exit->signal};
+  if (first.exit->signal) finding.cause = {CauseKind::signal, first.pid, first.exit->signal};
 
   if (dead.size() == 1 || dead.size() < evidence.ranks.size()) {
     finding.culprits = numbers;
@@ -122,7 +122,7 @@ std::optional<Finding> find_death(const Evidence& evidence, const WaitGraph& gra
   Finding finding{.kind = FindingKind::dead_rank,
                   .summary = fmt::format("The server {} under load.", describe_exit(*server)),
                   .advice = "read the end of server.log."};
-  if (server->signal) finding.cause = {"signal", server->pid, server->signal};
+  if (server->signal) finding.cause = {CauseKind::signal, server->pid, server->signal};
   return finding;
 }
 

@@ -1,6 +1,7 @@
 // JSON as every file of a run folder uses it. A heavy header: include it in few places.
 #pragma once
 
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -14,6 +15,16 @@ using Json = nlohmann::ordered_json;
 // Text from servers and traces need not be UTF-8. Bytes that are not become U+FFFD.
 inline std::string to_text(const Json& value, int indent = -1) {
   return value.dump(indent, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+template <typename T>
+void put_optional(Json& object, const char* key, const std::optional<T>& value) {
+  if (value) object[key] = *value;
+}
+
+template <typename T>
+void get_optional(const Json& object, const char* key, std::optional<T>& value) {
+  if (object.contains(key)) value = object.at(key).get<T>();
 }
 
 // Refuses deep nesting, on which copying a value would overflow the stack. nlohmann's own hook for

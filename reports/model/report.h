@@ -27,11 +27,28 @@ enum class FindingKind {
   kernel_stall,
   collective_stall,
   init_failure,
+  shm_exhausted,
   host_stall,
+  leak,
+};
+
+enum class CauseKind {
+  pipe_full,
+  stdin_read,
+  lock_wait,
+  socket_wait,
+  sleep,
+  busy_loop,
+  stopped,
+  exception,
+  signal,
+  oom_kill,
+  gpu_error,
 };
 
 std::string_view name_of(Verdict verdict);
 std::string_view name_of(FindingKind kind);
+std::string_view name_of(CauseKind kind);
 
 // Ranks that did the same thing at the point of a finding.
 struct Side {
@@ -47,10 +64,36 @@ struct AgreedCall {
   Signature call;
 };
 
+// What the culprit was doing.
 struct Cause {
-  std::string kind;
+  CauseKind kind;
   std::optional<int> pid;
   std::optional<int> signal;
+  std::optional<int> thread;
+  Stack stack;  // of that thread, or of the exception
+};
+
+struct Leak {
+  Resource resource;
+  double per_request = 0;  // bytes or a count
+  std::optional<int64_t> exhausted_at_request;
+  std::optional<int> pid;
+  Stack site;  // that allocates, where that is known
+};
+
+// What sets the requests in flight apart from those that succeeded.
+struct Trigger {
+  Parameters parameters;
+  // This many such requests were in flight, and never more than `concurrency_passed` before.
+  std::optional<int64_t> concurrency;
+  int64_t concurrency_passed = 0;
+};
+
+struct SharedMemoryShortage {
+  uint64_t capacity_bytes = 0;
+  uint64_t free_bytes = 0;
+  std::optional<uint64_t> needed_bytes;
+  std::string shm_size;  // one that would do, as Docker spells it
 };
 
 struct Finding {
@@ -64,6 +107,10 @@ struct Finding {
   std::vector<AgreedCall> lead_up;
   std::vector<Side> sides;
   std::optional<Cause> cause;
+  std::string kernel;
+  std::optional<Leak> leak;
+  std::optional<SharedMemoryShortage> shm;
+  std::optional<Trigger> trigger;
   std::vector<int64_t> requests_in_flight;
   std::vector<std::string> evidence;
   std::string advice;

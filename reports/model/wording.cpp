@@ -1,7 +1,9 @@
 #include "reports/model/wording.h"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
+#include <cmath>
 #include <cstring>
 #include <vector>
 
@@ -16,6 +18,14 @@ std::string with_commas(uint64_t number) {
 
 std::string counted(uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", with_commas(count), noun, count == 1 ? "" : "s");
+}
+
+std::string describe_bytes(double bytes) {
+  if (bytes < 1024) return counted(std::llround(std::max(bytes, 0.0)), "byte");
+  constexpr std::array units{"KiB", "MiB", "GiB", "TiB"};
+  size_t unit = 0;
+  for (bytes /= 1024; bytes >= 1024 && unit + 1 < units.size(); bytes /= 1024) ++unit;
+  return fmt::format("{:.1f} {}", bytes, units.at(unit));
 }
 
 std::string capitalized(std::string text) {

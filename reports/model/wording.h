@@ -14,6 +14,8 @@ namespace llmbench::reports {
 std::string with_commas(uint64_t number);
 // "1 request", "12 requests"
 std::string counted(uint64_t count, std::string_view noun);
+// "72 bytes", "63.0 KiB", "1.5 GiB"
+std::string describe_bytes(double bytes);
 std::string capitalized(std::string text);
 
 // "0, 1 and 3", "0–316 and 318–511". The numbers must be sorted.

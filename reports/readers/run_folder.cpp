@@ -29,16 +29,6 @@ Enum from_name(const auto& names, const std::string& name) {
   return static_cast<Enum>(found - names.begin());
 }
 
-template <typename T>
-void put_optional(Json& object, const char* key, const std::optional<T>& value) {
-  if (value) object[key] = *value;
-}
-
-template <typename T>
-void get_optional(const Json& object, const char* key, std::optional<T>& value) {
-  if (object.contains(key)) value = object.at(key).get<T>();
-}
-
 // Bounded, so that sums and differences of them cannot overflow.
 int64_t get_amount(const Json& value) {
   const auto amount = value.get<int64_t>();

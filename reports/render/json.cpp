@@ -23,9 +23,42 @@ Json side_to_json(const Side& side) {
 }
 
 Json cause_to_json(const Cause& cause) {
-  Json json{{"kind", cause.kind}};
-  if (cause.pid) json["pid"] = *cause.pid;
-  if (cause.signal) json["signal"] = *cause.signal;
+  Json json{{"kind", name_of(cause.kind)}};
+  put_optional(json, "pid", cause.pid);
+  put_optional(json, "thread", cause.thread);
+  put_optional(json, "signal", cause.signal);
+  if (const Frame* site = own_frame(cause.stack)) json["site"] = frame_to_json(*site);
+  for (const Frame& frame : cause.stack) json["stack"].push_back(frame_to_json(frame));
+  return json;
+}
+
+Json leak_to_json(const Leak& leak) {
+  Json json{{"resource", name_of(leak.resource)}, {"per_request", leak.per_request}};
+  put_optional(json, "exhausted_at_request", leak.exhausted_at_request);
+  put_optional(json, "pid", leak.pid);
+  const trace::Op allocation =
+      leak.resource == Resource::communicators ? trace::Op::comm_init_rank : trace::Op::mem_alloc;
+  json.update(stack_to_json(leak.site, allocation));
+  return json;
+}
+
+Json shortage_to_json(const SharedMemoryShortage& shortage) {
+  Json json{{"capacity_bytes", shortage.capacity_bytes}, {"free_bytes", shortage.free_bytes}};
+  put_optional(json, "needed_bytes", shortage.needed_bytes);
+  json["shm_size"] = shortage.shm_size;
+  return json;
+}
+
+Json trigger_to_json(const Trigger& trigger) {
+  Json json{{"params", Json::object()}};
+  for (const auto& [name, text] : trigger.parameters) {
+    const bool plain = text.find_first_of("[{") != 0 && Json::accept(text);
+    json["params"][name] = plain ? Json::parse(text) : Json(text);
+  }
+  if (trigger.concurrency) {
+    json["concurrency"] = *trigger.concurrency;
+    json["concurrency_passed"] = trigger.concurrency_passed;
+  }
   return json;
 }
 
@@ -37,6 +70,10 @@ Json finding_to_json(const Finding& finding) {
   if (finding.communicator) json["communicator"] = std::to_string(*finding.communicator);
   if (finding.seq) json["seq"] = *finding.seq;
   if (finding.cause) json["cause"] = cause_to_json(*finding.cause);
+  if (!finding.kernel.empty()) json["kernel"] = finding.kernel;
+  if (finding.leak) json.update(leak_to_json(*finding.leak));
+  if (finding.shm) json["shm"] = shortage_to_json(*finding.shm);
+  if (finding.trigger) json["trigger"] = trigger_to_json(*finding.trigger);
 
   // The text report shows the calls as a table; here they lead the evidence as sentences.
   Json evidence = Json::array();
