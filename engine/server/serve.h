@@ -15,6 +15,9 @@ struct ServeOptions {
   std::string device = "auto";
   std::string host = "127.0.0.1";
   int port = 8000;
+  bool access_log = false;
+  bool interactive = false;  // answer lines of stdin rather than HTTP, until it ends
+  int max_tokens = 64;       // of an interactive reply
   std::optional<std::string> fault;
   LimitOptions limits;
   std::chrono::nanoseconds health_timeout = std::chrono::seconds(10);

@@ -109,10 +109,16 @@ void add_serve(CLI::App& app, Action& action) {
   command.add_option("--device", options.device)->check(CLI::IsMember({"auto", "cpu", "cuda"}));
   command.add_option("--host", options.host, "The address to listen on");
   command.add_option("--port", options.port, "0 takes a free one")->check(CLI::Range(0, 65535));
-  command.add_option("--fault", options.fault, "A defect to plant: KIND[:rank=R,request=N,call=C]")
+  command.add_flag("--access-log", options.access_log, "Print a line for each finished request");
+  command.add_flag("--interactive", options.interactive, "Answer lines of stdin, with no HTTP")
+      ->excludes("--access-log");
+  command.add_option("--fault", options.fault, "A defect to plant: KIND[:rank=R,request=N,...]")
       ->type_name("SPEC");
   engine::LimitOptions& limits = options.limits;
   const CLI::Range positive(1, 100'000'000);
+  command.add_option("--max-tokens", options.max_tokens, "Tokens in an interactive reply")
+      ->check(positive)
+      ->needs("--interactive");
   command.add_option("--max-num-seqs", limits.max_num_seqs, "Requests in a batch")->check(positive);
   command.add_option("--max-num-batched-tokens", limits.max_num_batched_tokens, "Tokens in a step")
       ->check(positive);
