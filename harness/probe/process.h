@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
 namespace llmbench::harness {
@@ -14,6 +15,9 @@ struct ProcessStatus {
   pid_t parent;
   int threads;
   int wait_status;  // means something only once it has ended
+  pid_t session;
+  double cpu_seconds;
+  std::string command;  // the kernel's name for it, of 15 bytes at most
 
   // A process whose first thread alone has exited also shows as a zombie.
   bool has_ended() const { return (state == 'Z' || state == 'X') && threads <= 1; }
@@ -21,8 +25,20 @@ struct ProcessStatus {
 
 // Empty if there is no such process.
 std::optional<ProcessStatus> process_status(pid_t pid);
+std::optional<ProcessStatus> thread_status(pid_t pid, pid_t tid);
 
 std::vector<pid_t> children_of(pid_t parent);
+// Parents before their children, from `root` itself. Empty if there is no such process.
+std::vector<pid_t> descendants_of(pid_t root);
+// The main one first.
+std::vector<pid_t> threads_of(pid_t pid);
+
+// The program or, for an interpreter, its script or module. Never another argument, which may be
+// secret. Empty if there is no such process.
+std::string process_name(pid_t pid);
+
+// As its launcher's variables give it, or else a title such as "VLLM::Worker_TP1".
+std::optional<int> process_rank(pid_t pid);
 
 // The inode number, as in a trace's header. A pid from another namespace means nothing here.
 uint32_t pid_namespace();
