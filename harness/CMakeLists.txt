@@ -3,7 +3,8 @@ add_subdirectory(scenario)
 add_library(harness STATIC
   load/event_loop.cpp load/http_client.cpp load/load_generator.cpp load/openai.cpp load/sse.cpp
   load/workload.cpp
-  probe/pipes.cpp probe/proc_files.cpp probe/process.cpp
+  probe/activity.cpp probe/descriptors.cpp probe/job.cpp probe/memory.cpp probe/pipes.cpp
+  probe/proc_files.cpp probe/process.cpp probe/snapshot.cpp probe/sockets.cpp probe/system_calls.cpp
   run/launch.cpp run/process_tree.cpp run/progress_line.cpp run/readiness.cpp run/recording.cpp
   run/run_scenario.cpp run/server_plan.cpp run/trace_command.cpp run/tracer_environment.cpp)
 target_link_libraries(harness

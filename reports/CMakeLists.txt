@@ -10,5 +10,6 @@ add_library(reports STATIC
   diagnose/transfer_mismatch.cpp diagnose/waits.cpp
   readers/inputs.cpp readers/run_folder.cpp readers/trace_set.cpp readers/traces.cpp
   render/dump.cpp render/json.cpp render/table.cpp render/text.cpp
+  readers/snapshot_file.cpp render/snapshot.cpp
   trace/debug_info.cpp trace/reader.cpp trace/symbols.cpp)
 target_link_libraries(reports PUBLIC reports_model PRIVATE PkgConfig::dw)

@@ -51,6 +51,7 @@ struct SystemCall {
   Waiting waiting = Waiting::other;
   std::vector<Descriptor> descriptors;  // several for poll and select; none if unknown
   std::optional<int> lock_holder;       // the pid that holds a file lock
+  std::optional<int> mutex_owner;       // the thread that holds a pthread mutex
 };
 
 struct ThreadSnapshot {

@@ -1,0 +1,231 @@
+#include "reports/render/snapshot.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <map>
+#include <ranges>
+#include <set>
+#include <span>
+
+#include <fmt/format.h>
+
+#include "reports/model/wording.h"
+
+namespace llmbench::reports {
+namespace {
+
+constexpr size_t most_descriptors = 3;
+constexpr size_t most_holders = 4;
+constexpr size_t most_frames = 12;
+constexpr size_t most_frames_beside_python = 6;
+constexpr size_t most_frames_of_background_thread = 6;
+constexpr size_t most_function_bytes = 100;
+
+// Processes are compared by their text without what is theirs alone, such as ids and ports.
+enum class Detail { full, shared };
+
+std::string line(int indent, std::string_view text) {
+  return std::string(indent, ' ') + printable(text) + '\n';
+}
+
+// Groups the items that have the same key, in the order in which the keys first appear.
+template <typename Item>
+std::vector<std::vector<const Item*>> group_by(const std::vector<Item>& items, auto key_of) {
+  std::vector<std::vector<const Item*>> groups;
+  std::map<std::string, size_t> places;
+  for (const Item& item : items) {
+    const auto [place, is_new] = places.try_emplace(key_of(item), groups.size());
+    if (is_new) groups.emplace_back();
+    groups[place->second].push_back(&item);
+  }
+  return groups;
+}
+
+std::string join_some(std::vector<std::string> items, size_t most) {
+  if (items.size() > most) {
+    const size_t rest = items.size() - most;
+    items.resize(most);
+    items.push_back(fmt::format("and {} more", rest));
+  }
+  return fmt::format("{}", fmt::join(items, ", "));
+}
+
+std::string describe_holders(const Pipe& pipe, bool readers) {
+  std::vector<std::string> names;
+  std::set<int> seen;
+  for (const PipeHolder& holder : pipe.holders) {
+    if (holder.reads == readers && seen.insert(holder.pid).second)
+      names.push_back(fmt::format("{} (pid {})", holder.name, holder.pid));
+  }
+  return names.empty() ? "no process that could be seen" : join_some(names, most_holders);
+}
+
+std::string describe_descriptor(const Descriptor& descriptor, Detail detail) {
+  const std::string name =
+      descriptor.is_standard_input ? "standard input" : fmt::format("fd {}", descriptor.fd);
+  if (detail == Detail::shared) return descriptor.is_standard_input ? name : "";
+  return fmt::format("{} ({}{})", name, descriptor.listens ? "listening, " : "", descriptor.target);
+}
+
+std::string describe_wait(const SystemCall& call, Detail detail) {
+  std::vector<std::string> descriptors;
+  for (const Descriptor& descriptor : call.descriptors)
+    descriptors.push_back(describe_descriptor(descriptor, detail));
+  // What a thread reads, writes or locks matters; the many that it polls may differ.
+  if (detail == Detail::shared && call.waiting == Waiting::for_event) std::erase(descriptors, "");
+  std::string text = "in " + call.name;
+  if (!descriptors.empty()) text += " on " + join_some(descriptors, most_descriptors);
+  if (call.lock_holder) text += fmt::format(", locked by pid {}", *call.lock_holder);
+  if (call.mutex_owner) text += fmt::format(" for a mutex that thread {} holds", *call.mutex_owner);
+  return text;
+}
+
+std::string describe_state(const ThreadSnapshot& thread, Detail detail) {
+  if (thread.state == 'Z' || thread.state == 'X') return "ended";
+  const bool is_stopped = thread.state == 'T' || thread.state == 't';
+  std::string text = is_stopped            ? "stopped"
+                     : thread.state == 'D' ? "in uninterruptible sleep"
+                     : thread.call         ? "waiting"
+                     : thread.state == 'R' ? "running"
+                                           : "asleep";
+  if (thread.call) {
+    const bool names_target = thread.call->waiting != Waiting::for_event &&
+                              !thread.call->descriptors.empty() &&
+                              !thread.call->descriptors[0].listens;
+    text += ' ' + describe_wait(*thread.call, names_target ? Detail::full : detail);
+  }
+  if (detail == Detail::shared || is_stopped) return text;
+  if (thread.moved) return text + "; it moved";
+  if (!thread.woke) return text + "; it never woke";
+  return thread.call ? text + "; it woke" : text;
+}
+
+std::string render_pipe(const SystemCall& call) {
+  if (call.descriptors.size() != 1 || !call.descriptors[0].pipe) return "";
+  if (call.waiting == Waiting::for_event && !call.descriptors[0].is_standard_input) return "";
+  const Pipe& pipe = *call.descriptors[0].pipe;
+  const bool writes = call.waiting == Waiting::to_write;
+  const std::string level =
+      pipe.level_bytes && pipe.capacity_bytes
+          ? fmt::format("holds {} of {} bytes, and ", with_commas(*pipe.level_bytes),
+                        with_commas(*pipe.capacity_bytes))
+          : "";
+  return line(4, fmt::format("The pipe {}is open for {} in {}.", level,
+                             writes ? "reading" : "writing", describe_holders(pipe, writes)));
+}
+
+// Beside a Python stack, the interpreter's own frames say nothing.
+std::span<const Frame> outside_interpreter(const Stack& native) {
+  return {native.begin(), std::ranges::find_if(native, [](const Frame& frame) {
+            return frame.function.starts_with("_PyEval_");
+          })};
+}
+
+std::string render_stack(std::span<const Frame> stack, size_t most) {
+  std::string text;
+  const size_t shown = stack.size() <= most + 1 ? stack.size() : most;
+  for (Frame frame : stack.first(shown)) {
+    if (frame.function.size() > most_function_bytes)
+      frame.function = frame.function.substr(0, most_function_bytes) + "…";
+    text += line(6, describe_frame(frame));
+  }
+  if (shown < stack.size()) text += line(6, fmt::format("… {} more", stack.size() - shown));
+  return text;
+}
+
+std::string render_stacks(const ThreadSnapshot& thread, bool is_main) {
+  if (thread.python.empty()) {
+    const bool matters = is_main || thread.state == 'R';
+    return render_stack(thread.native, matters ? most_frames : most_frames_of_background_thread);
+  }
+  return render_stack(outside_interpreter(thread.native), most_frames_beside_python) +
+         line(4, "Python:") + render_stack(thread.python, most_frames);
+}
+
+std::string describe_cpu(double share) {
+  return share >= 0.05 ? fmt::format(", {:.0f}% CPU", share * 100) : "";
+}
+
+std::string render_threads(const ProcessSnapshot& process, Detail detail) {
+  const auto body = [&](const ThreadSnapshot& thread, Detail wanted) {
+    return printable(describe_state(thread, wanted)) + '\n' +
+           (thread.call ? render_pipe(*thread.call) : "") +
+           render_stacks(thread, thread.tid == process.pid);
+  };
+  std::string text;
+  for (const auto& alike : group_by(process.threads, [&](const ThreadSnapshot& thread) {
+         return (thread.tid == process.pid ? "main " : "") + body(thread, detail);
+       })) {
+    const ThreadSnapshot& first = *alike[0];
+    std::string who = first.tid == process.pid ? "main thread" : counted(alike.size(), "thread");
+    if (detail == Detail::full) {
+      std::set<std::string> names;
+      double cpu_share = 0;
+      for (const ThreadSnapshot* thread : alike) {
+        names.insert(thread->name);
+        cpu_share += thread->cpu_share;
+      }
+      if (first.tid != process.pid) {
+        if (alike.size() == 1) who = fmt::format("thread {}", first.tid);
+        who += fmt::format(" ({})", join_some({names.begin(), names.end()}, 2));
+      }
+      who += describe_cpu(cpu_share);
+    }
+    text += "  " + printable(who) + ": " + body(first, detail);
+  }
+  return text;
+}
+
+std::string describe_end(const ProcessSnapshot& process) {
+  if (process.exit_code) return fmt::format(": exited with status {}", *process.exit_code);
+  if (!process.exit_signal) return process.stopped ? ": stopped" : "";
+  const char* name = sigabbrev_np(*process.exit_signal);
+  return fmt::format(": died of signal {}{}", *process.exit_signal,
+                     name != nullptr ? fmt::format(" (SIG{})", name) : "");
+}
+
+std::string identify(const ProcessSnapshot& process) {
+  return process.rank ? fmt::format("rank {} (pid {})", *process.rank, process.pid)
+                      : fmt::format("pid {}", process.pid);
+}
+
+std::string render_processes(std::span<const ProcessSnapshot* const> alike) {
+  const ProcessSnapshot& first = *alike[0];
+  std::string heading = first.name + ", " + identify(first) + describe_cpu(first.cpu_share);
+  const bool has_ended = first.exit_code || first.exit_signal;
+  if (!has_ended && first.memory_growth_bytes > 0)
+    heading += fmt::format(", memory grew by {} bytes", with_commas(first.memory_growth_bytes));
+  if (first.io_bytes > 0)
+    heading += fmt::format(", {} read or written", counted(first.io_bytes, "byte"));
+  std::string text = line(0, heading + describe_end(first));
+  if (alike.size() > 1) {
+    std::vector<std::string> others;
+    for (const ProcessSnapshot* process : alike.subspan(1)) others.push_back(identify(*process));
+    text += line(0, "and likewise " + join_some(others, 16));
+  }
+  return has_ended ? text : text + render_threads(first, Detail::full);
+}
+
+}  // namespace
+
+std::string render_snapshot(const Snapshot& snapshot) {
+  const size_t count = snapshot.processes.size();
+  std::string text = line(0, fmt::format("{} {} on {}, seen twice, {:.1f} s apart", count,
+                                         count == 1 ? "process" : "processes", snapshot.host,
+                                         static_cast<double>(snapshot.interval_ns) / 1e9));
+  for (const auto& alike : group_by(snapshot.processes, [](const ProcessSnapshot& process) {
+         return process.name + describe_end(process) + render_threads(process, Detail::shared);
+       }))
+    text += '\n' + render_processes(alike);
+
+  if (!snapshot.ras_status.empty()) text += "\nNCCL's own status:\n";
+  for (const auto row : std::views::split(snapshot.ras_status, '\n')) {
+    if (!row.empty()) text += line(2, {row.begin(), row.end()});
+  }
+  if (!snapshot.missing.empty()) text += "\nNot seen:\n";
+  for (const std::string& sentence : snapshot.missing) text += line(2, sentence);
+  return text;
+}
+
+}  // namespace llmbench::reports
