@@ -50,6 +50,7 @@ class TraceImport {
     rank = {*lane.rank, lane.trace->host(), header.pid, header.parent_pid};
     add_memberships(lane, rank);
     add_calls(lane, rank);
+    add_open_ranges(*lane.trace, rank);
     if (evidence_.run && evidence_.run->manifest.host == rank.host) {
       const auto exit = std::ranges::find(evidence_.run->exits, rank.pid, &ProcessExit::pid);
       if (exit != evidence_.run->exits.end()) rank.exit = *exit;
@@ -128,6 +129,14 @@ class TraceImport {
     }
   }
 
+  // Threads belong to a process, so each of its ranks gets them all.
+  void add_open_ranges(const trace::Reader& trace, Rank& rank) const {
+    const auto ranges = capture_ != nullptr
+                            ? capture_->traces.at(trace.path().filename()).open_ranges
+                            : trace.open_ranges();
+    for (const auto& [thread, name] : ranges) rank.open_ranges.push_back({thread, name});
+  }
+
   Progress progress_of(const trace::Reader& trace, const Record& record) const {
     const auto happened = [&](uint64_t ticks) {
       return ticks != 0 && (capture_ == nullptr || trace.monotonic_ns(ticks) <= capture_->time_ns);
@@ -148,19 +157,25 @@ class TraceImport {
     if (new_range) range->second = intern(ranges_, evidence_.ranges, trace.name(record.range));
     const Progress progress = progress_of(trace, record);
     const bool has_result = progress != Progress::in_call && record.result != trace::absent;
-    return {.signature = {trace::canonical(record.op), record.type, record.reduction, record.peer,
-                          record.count},
-            .seq = record.seq,
-            .history = record.history,
-            .stream = record.stream,
-            .called_ns = trace.monotonic_ns(record.called),
-            .communicator = communicator,
-            .site = site->second,
-            .range = range->second,
-            .group = record.group,
-            .thread = record.thread,
-            .progress = progress,
-            .result = has_result ? record.result : trace::result_success};
+    const bool is_memory = record.op == trace::Op::mem_alloc || record.op == trace::Op::mem_free;
+    const bool is_timed = progress == Progress::finished && record.started != 0;
+    return {
+        .signature = {trace::canonical(record.op), record.type, record.reduction, record.peer,
+                      record.count},
+        .seq = record.seq,
+        .history = record.history,
+        .stream = is_memory ? 0 : record.stream,
+        .called_ns = trace.monotonic_ns(record.called),
+        .duration_ns =
+            is_timed ? trace.monotonic_ns(record.finished) - trace.monotonic_ns(record.started) : 0,
+        .object = is_memory ? record.stream : 0,
+        .communicator = communicator,
+        .site = site->second,
+        .range = range->second,
+        .group = record.group,
+        .thread = record.thread,
+        .progress = progress,
+        .result = has_result ? record.result : trace::result_success};
   }
 
   const TraceSet& traces_;

@@ -1,7 +1,7 @@
 // The trace file: one per process, little-endian, written through a shared mapping so that it
 // is whole whenever and however the process stops.
 //
-//   Header | definitions | segment | segment | ...
+//   Header | open ranges | definitions | segment | segment | ...
 //
 // A process has a *lane* of records for each rank that it hosts. A lane is one segment used as a
 // ring or, when every call is kept, a chain of them. Records refer to *definitions* (communicators,
@@ -38,7 +38,7 @@ struct Record {
   // receives. Zero for other calls, empty collectives and calls that NCCL refused.
   uint64_t seq;
   uint64_t count;
-  uint64_t stream;
+  uint64_t stream;   // for MemAlloc and MemFree, the buffer
   uint64_t history;  // running hash of the communicator's collectives, this one included
   uint64_t called;   // clock ticks
   DefinitionId communicator;
@@ -103,6 +103,16 @@ struct Header {
   std::array<LaneHeader, max_lanes> lanes;
 };
 
+constexpr size_t max_range_name_bytes = 56;
+
+// A thread's innermost NVTX range. `stamp` is zero while the name is being written.
+struct RangeSlot {
+  uint32_t thread;  // zero if the slot is free
+  uint32_t stamp;   // the name's length in the low byte, and a count of changes above it
+  std::array<char, max_range_name_bytes> name;
+};
+using RangeSlots = std::array<RangeSlot, 512>;
+
 enum class DefinitionKind : uint32_t { name = 1, module, frame, communicator };
 
 // Followed by `bytes` of payload, padded to definition_alignment.
@@ -139,12 +149,14 @@ struct SegmentHeader {
   uint32_t ordinal;  // within the lane
 };
 
+constexpr size_t range_slots_offset = 8U << 10;
 constexpr size_t definitions_offset = 64U << 10;
 constexpr size_t definitions_bytes = 2U << 20;
 constexpr size_t segments_offset = definitions_offset + definitions_bytes;
 constexpr size_t segment_header_bytes = 64U << 10;
 constexpr size_t segment_bytes = segment_header_bytes + segment_records * sizeof(Record);
-static_assert(sizeof(Header) <= definitions_offset);
+static_assert(sizeof(Header) <= range_slots_offset);
+static_assert(range_slots_offset + sizeof(RangeSlots) <= definitions_offset);
 
 constexpr size_t definition_footprint(size_t payload_bytes) {
   const size_t bytes = sizeof(DefinitionHeader) + payload_bytes;

@@ -197,6 +197,20 @@ std::vector<ReturnAddress> Reader::all_return_addresses() const {
   return addresses;
 }
 
+std::map<uint32_t, std::string> Reader::open_ranges() const {
+  std::map<uint32_t, std::string> ranges;
+  if (size_ < definitions_offset) return ranges;
+  for (const auto& slot : *reinterpret_cast<const RangeSlots*>(bytes_.get() + range_slots_offset)) {
+    const uint32_t stamp = load_shared(slot.stamp);
+    const RangeSlot copy = slot;
+    std::atomic_signal_fence(std::memory_order_acquire);
+    const size_t length = std::min<size_t>(stamp & 0xff, copy.name.size());
+    if (copy.thread != 0 && length > 0 && load_shared(slot.stamp) == stamp)
+      ranges[copy.thread].assign(copy.name.data(), length);
+  }
+  return ranges;
+}
+
 uint64_t Reader::used_bytes() const {
   uint64_t used = 0;
   for (const auto& [key, records] : segments_) {

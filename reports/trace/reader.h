@@ -51,6 +51,9 @@ class Reader {
   std::vector<ReturnAddress> site(DefinitionId id) const;
   std::vector<ReturnAddress> all_return_addresses() const;
 
+  // Each live thread's innermost NVTX range, as it is now. Threads that are in none are left out.
+  std::map<uint32_t, std::string> open_ranges() const;
+
   // Where the last record ends. The rest of the file is space that was only reserved.
   uint64_t used_bytes() const;
 

@@ -175,6 +175,16 @@ CommunicatorDefinition& Writer::communicator(DefinitionId id) const {
   return *reinterpret_cast<CommunicatorDefinition*>(start + sizeof(DefinitionHeader));
 }
 
+RangeSlot* Writer::claim_range_slot(uint32_t thread) {
+  char* start = reinterpret_cast<char*>(header_) + range_slots_offset;
+  for (RangeSlot& slot : *reinterpret_cast<RangeSlots*>(start)) {
+    uint32_t owner = load_shared(slot.thread);
+    if (owner == 0 && std::atomic_ref(slot.thread).compare_exchange_strong(owner, thread))
+      return &slot;
+  }
+  return nullptr;
+}
+
 // The tightest of a few tries, since the thread may be descheduled between the two clocks.
 ClockReading Writer::read_both_clocks() const {
   ClockReading best{};

@@ -64,6 +64,9 @@ class Writer {
   }
   CommunicatorDefinition& communicator(DefinitionId id) const;
 
+  // Null if all are taken. The thread frees it by zeroing RangeSlot::thread.
+  RangeSlot* claim_range_slot(uint32_t thread);
+
   void raise(uint32_t flags) { std::atomic_ref(header_->flags).fetch_or(flags); }
   bool raised(uint32_t flags) const { return (load_shared(header_->flags) & flags) != 0; }
 

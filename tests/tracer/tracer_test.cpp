@@ -4,6 +4,7 @@
 #include <fstream>
 #include <iterator>
 #include <random>
+#include <set>
 #include <sstream>
 
 #include <fmt/core.h>
@@ -105,6 +106,35 @@ TEST_F(Tracer, RecordsResultsStreamsAndOrderedTimes) {
                                                   trace.monotonic_ns(record.finished), after_ns}));
   }
   EXPECT_EQ(numbered, 7);
+}
+
+TEST_F(Tracer, FinishedCallsHaveDurations) {
+  run({job, "healthy"}, traced());
+  const reports::Evidence seen = evidence();
+  for (const reports::Call& call : seen.ranks.at(0).calls)
+    EXPECT_EQ(call.duration_ns > 0, call.seq > 0);
+}
+
+TEST_F(Tracer, AFreeNamesTheBufferOfItsAllocation) {
+  run({job, "memory"}, traced());
+  std::vector<reports::Call> calls = evidence().ranks.at(0).calls;
+  std::erase_if(calls, [](const reports::Call& call) { return call.object == 0; });
+  ASSERT_EQ(calls.size(), 3);
+  EXPECT_EQ(calls[2].signature.op, Op::mem_free);
+  EXPECT_EQ(calls[2].object, calls[0].object);
+  EXPECT_NE(calls[1].object, calls[0].object);
+}
+
+TEST_F(Tracer, ShowsEachThreadsOpenRangeWhileItIsStuck) {
+  const Process stuck({job, "stay-in-ranges"}, traced());
+  EXPECT_TRUE(eventually([&] {
+    if (trace::list_traces(folder.path()).empty()) return false;
+    std::multiset<std::string> names;
+    for (const auto& [number, rank] : evidence().ranks) {
+      for (const reports::OpenRange& range : rank.open_ranges) names.insert(range.name);
+    }
+    return names == std::multiset<std::string>{"kernel", "outer"};
+  }));
 }
 
 TEST_F(Tracer, FollowsTheStackThroughInlinedAndVariableFrames) {

@@ -13,19 +13,22 @@ namespace {
 using Attributes = abi::NvtxEventAttributes;
 
 // NCCL's own ranges open and close inside a call, so they enclose none.
-RangeStack* open_ranges() {
+template <typename Change>
+int change_ranges(Change change) {
   ThreadState* thread = this_thread.in_nccl != nullptr ? nullptr : thread_state();
-  return thread != nullptr ? &thread->ranges : nullptr;
+  if (thread == nullptr) return 0;
+  const int level = change(thread->ranges);
+  if (ProcessState* process = started_process_state())
+    thread->ranges.publish(process->writer, thread->id);
+  return level;
 }
 
 int push(const char* name) {
-  RangeStack* ranges = open_ranges();
-  return ranges != nullptr ? ranges->push(name) : 0;
+  return change_ranges([name](RangeStack& ranges) { return ranges.push(name); });
 }
 
 int pop() {
-  RangeStack* ranges = open_ranges();
-  return ranges != nullptr ? ranges->pop() : 0;
+  return change_ranges([](RangeStack& ranges) { return ranges.pop(); });
 }
 
 // Wide names are not kept, but their pops must still pair up.
@@ -52,7 +55,7 @@ int pop_in_domain(void* /*domain*/) {
 const void* register_string(void* /*domain*/, const char* text) {
   const trace::SlowPath slow;
   if (text == nullptr) return nullptr;
-  const size_t length = strnlen(text, RangeStack::max_name_bytes);
+  const size_t length = strnlen(text, trace::max_range_name_bytes);
   void* copy = allocate_permanent(length + 1);
   return copy != nullptr ? std::memcpy(copy, text, length) : nullptr;
 }

@@ -25,4 +25,23 @@ int RangeStack::push(const char* name) {
   return static_cast<int>(depth_++);
 }
 
+void RangeStack::publish(trace::Writer& writer, uint32_t thread) {
+  constexpr uint32_t changes_between_claims = 256;
+  if (slot_ == nullptr && changes_ % changes_between_claims == 0)
+    slot_ = writer.claim_range_slot(thread);
+  ++changes_;
+  if (slot_ == nullptr) return;
+  trace::store_shared(slot_->stamp, 0);
+  if (depth_ == 0 || depth_ > ranges_.size()) return;
+  std::atomic_thread_fence(std::memory_order_release);
+  slot_->name = ranges_[depth_ - 1].name;
+  trace::store_shared(slot_->stamp, changes_ << 8 | ranges_[depth_ - 1].length);
+}
+
+void RangeStack::release_slot() {
+  if (slot_ == nullptr) return;
+  trace::store_shared(slot_->stamp, 0);
+  trace::store_shared(slot_->thread, 0);
+}
+
 }  // namespace llmbench::tracer

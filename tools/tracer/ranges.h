@@ -26,8 +26,6 @@ class RangeNames {
 // A thread's open NVTX ranges. Most enclose no call, so a name is interned only when one does.
 class RangeStack {
  public:
-  static constexpr size_t max_name_bytes = 56;
-
   // Both return the range's zero-based level, as NVTX specifies.
   int push(const char* name);
   int pop() { return depth_ > 0 ? static_cast<int>(--depth_) : -1; }
@@ -39,17 +37,25 @@ class RangeStack {
     return range.id;
   }
 
-  void forget_ids() {
+  // Shows the innermost range to readers of the trace.
+  void publish(trace::Writer& writer, uint32_t thread);
+  void release_slot();
+
+  void forget_trace() {
     for (Range& range : ranges_) range.id = 0;
+    slot_ = nullptr;
+    changes_ = 0;
   }
 
  private:
   struct Range {
     trace::DefinitionId id;
     uint32_t length;
-    std::array<char, max_name_bytes> name;
+    std::array<char, trace::max_range_name_bytes> name;
   };
 
+  trace::RangeSlot* slot_;
+  uint32_t changes_;
   size_t depth_;
   std::array<Range, 64> ranges_;
 };

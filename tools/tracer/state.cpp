@@ -26,6 +26,7 @@ pthread_mutex_t start_mutex = PTHREAD_MUTEX_INITIALIZER;
 std::atomic<bool> start_failed = false;
 
 void release_thread(void* state) {
+  static_cast<ThreadState*>(state)->ranges.release_slot();
   this_thread.state = nullptr;
   std::free(state);
 }
@@ -39,7 +40,7 @@ void reset_in_child() {
     thread->id = gettid();
     thread->lanes = {};
     thread->pending_count = thread->grouped_count = 0;
-    thread->ranges.forget_ids();
+    thread->ranges.forget_trace();
   }
 }
 

@@ -83,11 +83,18 @@ ncclResult_t ncclRecv(void* output, size_t count, ncclDataType_t type, int peer,
 }
 
 ncclResult_t ncclMemAlloc(void** buffer, size_t bytes) {
-  return Call(Op::mem_alloc).record(nullptr, {bytes}).forward(ncclMemAlloc, buffer, bytes);
+  Call call(Op::mem_alloc);
+  const ncclResult_t result = call.record(nullptr, {bytes}).forward(ncclMemAlloc, buffer, bytes);
+  if (!call.traced() || result != ncclSuccess || buffer == nullptr) return result;
+  if (auto* record = call.process().writer.find(call.ticket()))
+    llmbench::trace::store_shared(record->stream, reinterpret_cast<uint64_t>(*buffer));
+  return result;
 }
 
 ncclResult_t ncclMemFree(void* buffer) {
-  return Call(Op::mem_free).record(nullptr).forward(ncclMemFree, buffer);
+  return Call(Op::mem_free)
+      .record(nullptr, {.stream = static_cast<cudaStream_t>(buffer)})
+      .forward(ncclMemFree, buffer);
 }
 
 ncclResult_t ncclCommRegister(ncclComm_t comm, void* buffer, size_t bytes, void** handle) {

@@ -181,6 +181,29 @@ void overwritten_mismatch(Rank& rank) {
   for (int call = 0; call < 270'000; ++call) rank.sum(call == 5 && rank.number == 1 ? 2 : 1);
 }
 
+void allocate_twice_and_free_once() {
+  std::array<void*, 2> buffers{};
+  for (void*& buffer : buffers) ncclMemAlloc(&buffer, 4096);
+  ncclMemFree(buffers[0]);
+  static void* volatile kept = nullptr;  // from the leak checker
+  kept = kept != nullptr ? kept : buffers[1];
+}
+
+// More threads come and go than the trace has slots, and then two stay inside ranges.
+void stay_in_ranges(Rank& /*rank*/) {
+  for (int i = 0; i < 600; ++i) std::jthread([] { const NvtxRange range("gone"); });
+  const std::jthread other([] {
+    const NvtxRange range("kernel");
+    pause();
+  });
+  const NvtxRange outer("outer");
+  {
+    const NvtxRange inner("closed");
+  }
+  ncclMemFree(nullptr);
+  pause();
+}
+
 void steps(Rank& rank, const std::function<void()>& at_fifth) {
   for (int step = 1; step <= 8; ++step) {
     if (step == 5) at_fifth();
@@ -224,6 +247,8 @@ int main(int /*argc*/, char** argv) {
          });
        }},
       {"overwritten-mismatch", [] { on_ranks(3, overwritten_mismatch); }},
+      {"memory", [] { on_ranks(1, [](Rank&) { allocate_twice_and_free_once(); }); }},
+      {"stay-in-ranges", [] { on_ranks(1, stay_in_ranges); }},
       {"healthy", [&] { stepping([](Rank&) {}); }},
       {"wrong-size",
        [&] {
