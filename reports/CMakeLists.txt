@@ -8,7 +8,8 @@ add_library(reports STATIC
   diagnose/calls.cpp diagnose/deaths.cpp diagnose/diagnose.cpp diagnose/doubts.cpp
   diagnose/habits.cpp diagnose/mismatch.cpp diagnose/performance.cpp diagnose/stall.cpp
   diagnose/transfer_mismatch.cpp diagnose/waits.cpp
-  readers/inputs.cpp readers/run_folder.cpp readers/trace_set.cpp readers/traces.cpp
+  readers/inputs.cpp readers/resource_log.cpp readers/run_folder.cpp readers/trace_set.cpp
+  readers/traces.cpp
   render/dump.cpp render/json.cpp render/table.cpp render/text.cpp
   readers/snapshot_file.cpp render/snapshot.cpp
   trace/debug_info.cpp trace/reader.cpp trace/symbols.cpp)

@@ -29,6 +29,7 @@ struct ResourceSeries {
   // memory, it is the amount plus the room that was left.
   std::optional<double> limit;
   bool is_share = false;  // amounts go from 0 to 1, since the server does not give its total
+  // Oldest first. Of a run of equal amounts, only the first and the last are kept.
   std::vector<Reading> readings;
 };
 

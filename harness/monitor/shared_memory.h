@@ -1,0 +1,41 @@
+#pragma once
+
+#include <dirent.h>
+#include <sys/types.h>
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <span>
+
+#include "reports/model/resources.h"
+
+namespace llmbench::harness {
+
+// The /dev/shm that a job sees, which may be a mount of its own, and the job's files in it.
+class SharedMemoryArea {
+ public:
+  // A file is the job's if one of `pids` has it open or mapped. A named file stays so afterwards,
+  // and is also the job's if its name has one of the pids, or if the mount is not llmbench's too.
+  // Still works when every process has gone. Empty if no /dev/shm was ever seen.
+  std::optional<reports::SharedMemory> measure(std::span<const pid_t> pids);
+
+ private:
+  using Sizes = std::map<ino_t, uint64_t>;
+  struct CloseFolder {
+    void operator()(DIR* folder) const { closedir(folder); }
+  };
+
+  void locate(std::span<const pid_t> pids);
+  void add_open_files(pid_t pid, Sizes& sizes) const;
+  void add_mapped_files(pid_t pid, Sizes& sizes) const;
+  void add_named_files(std::span<const pid_t> pids, Sizes& sizes);
+
+  std::unique_ptr<DIR, CloseFolder> folder_;  // keeps the mount alive
+  dev_t device_ = 0;
+  bool is_private_ = false;
+  std::set<ino_t> named_;
+};
+
+}  // namespace llmbench::harness
