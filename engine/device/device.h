@@ -2,6 +2,7 @@
 // device's one stream and returns at once, in order with the collectives on that stream.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -9,6 +10,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "engine/device/nccl_library.h"
 #include "engine/device/sampling.h"
@@ -58,6 +60,8 @@ struct Batch {
   const int32_t* table_starts;  // where the token's sequence begins in `block_tables`
   const int32_t* block_tables;  // each sequence's KV blocks, in order
   const int32_t* logit_rows;    // the tokens whose successor is to be sampled
+  const Penalty* penalties;     // one for each of those, or null if no request has a penalty
+  const int32_t* history;       // the tokens so far of the requests that have one
   int token_count;
   int logit_count;
 };
@@ -106,8 +110,14 @@ class Device {
   // Each row of `gate_up` is its gates, then its values: out = silu(gate) * value.
   virtual void swiglu(Tensor gate_up, Tensor out) = 0;
   virtual void select_rows(Tensor in, const int32_t* rows, Tensor out) = 0;
-  // One job per row. `tokens` is on the host, and is ready after synchronize().
+  // `shard` holds the logits of the tokens from `first_token` on.
+  virtual void apply_penalties(Tensor shard, int first_token, const Batch& batch) = 0;
+  // One job per row. The jobs and `tokens` are on the host, and in use until synchronize().
   virtual void sample(ShardedLogits logits, std::span<const SamplingJob> jobs, int32_t* tokens) = 0;
+
+  // For planted faults. The next launch of the kernel, named as its method is, spins for `extra`.
+  static constexpr std::chrono::nanoseconds for_ever = std::chrono::nanoseconds::max();
+  virtual void prolong(std::string_view kernel, std::chrono::nanoseconds extra) = 0;
 };
 
 // `kind` is auto, cpu or cuda. `library_folder` holds hostccl.

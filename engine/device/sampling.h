@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 
 namespace llmbench::engine {
 
@@ -13,13 +12,25 @@ struct SamplingParams {
   float temperature = 1;         // below 1e-5, the likeliest token is taken
   int top_k = 0;                 // zero keeps all
   float top_p = 1;
+
+  bool has_penalty() const {
+    return repetition_penalty != 1 || frequency_penalty != 0 || presence_penalty != 0;
+  }
 };
 
-// One token to choose. The spans must stay valid until the device has been synchronised.
+// The penalties of one row of logits. Its prompt and then its output are in the step's history.
+struct Penalty {
+  float repetition = 1;
+  float frequency = 0;
+  float presence = 0;
+  int32_t history_start = 0;
+  int32_t prompt_tokens = 0;
+  int32_t output_tokens = 0;
+};
+
+// One token to choose, from logits that have had their penalties.
 struct SamplingJob {
   SamplingParams params;
-  std::span<const int32_t> prompt;
-  std::span<const int32_t> output;
   double random;  // uniform in [0, 1)
 };
 

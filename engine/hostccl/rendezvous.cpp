@@ -1,11 +1,14 @@
 #include "engine/hostccl/rendezvous.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/statvfs.h>
 #include <sys/un.h>
 
 #include <algorithm>
 #include <chrono>
+#include <cstdlib>
 #include <cstring>
 #include <string>
 #include <thread>
@@ -36,10 +39,10 @@ class Address {
   sockaddr_un address_{.sun_family = AF_UNIX};
 };
 
-// A one-byte message that carries a descriptor.
+// Rank 0's answer: a descriptor, or else why there is none.
 struct Envelope {
-  char byte = 0;
-  iovec payload{&byte, 1};
+  char failure[256] = {};
+  iovec payload{failure, sizeof failure - 1};
   alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
   msghdr message{.msg_iov = &payload,
                  .msg_iovlen = 1,
@@ -61,13 +64,30 @@ bool is_same_user(const Descriptor& peer) {
          credentials.uid == geteuid();
 }
 
+// NCCL 2.12 to 2.18 set a segment's size without reserving its pages. With too small a /dev/shm,
+// a rank then dies of SIGBUS when it first touches a page for which there is no room.
+bool reserves_pages() {
+  const char* setting = std::getenv("HOSTCCL_SHM");
+  const std::string_view choice = setting != nullptr ? setting : "reserve";
+  if (choice != "reserve" && choice != "sparse") {
+    throw Error(ncclInvalidUsage, "HOSTCCL_SHM must be reserve or sparse");
+  }
+  return choice == "reserve";
+}
+
 Descriptor create_shared_file(size_t bytes) {
   Descriptor file(open("/dev/shm", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
   if (file.get() < 0) throw Error::from_errno("cannot create a file in /dev/shm");
-  int error = EINTR;
-  while (error == EINTR) error = posix_fallocate(file.get(), 0, static_cast<off_t>(bytes));
+  const auto length = static_cast<off_t>(bytes);
+  if (ftruncate(file.get(), length) != 0) throw Error::from_errno("cannot size a file in /dev/shm");
+  int error = reserves_pages() ? EINTR : 0;
+  while (error == EINTR) error = posix_fallocate(file.get(), 0, length);
   if (error != 0) {
-    throw Error::from_errno("cannot reserve " + std::to_string(bytes) + " bytes in /dev/shm",
+    struct statvfs space{};
+    fstatvfs(file.get(), &space);
+    throw Error::from_errno("cannot reserve " + std::to_string(bytes) +
+                                " bytes in /dev/shm, which has " +
+                                std::to_string(space.f_bavail * space.f_frsize) + " free",
                             error);
   }
   return file;
@@ -100,10 +120,21 @@ std::vector<Descriptor> await_guests(uint64_t id, int size) {
   return guests;
 }
 
+// If the file cannot be made, every rank must be able to say why: any may be the first to be heard.
+Descriptor create_or_tell(size_t bytes, const std::vector<Descriptor>& guests) {
+  try {
+    return create_shared_file(bytes);
+  } catch (const Error& error) {
+    for (const Descriptor& guest : guests) {
+      send(guest.get(), error.what(), std::strlen(error.what()), MSG_NOSIGNAL);
+    }
+    throw;
+  }
+}
+
 Descriptor host(uint64_t id, int size, size_t bytes) {
-  // The file comes second so that, if it cannot be made, the guests hear of it.
   const std::vector<Descriptor> guests = await_guests(id, size);
-  Descriptor file = create_shared_file(bytes);
+  Descriptor file = create_or_tell(bytes, guests);
   for (const Descriptor& guest : guests) {
     Envelope envelope;
     cmsghdr* header = CMSG_FIRSTHDR(&envelope.message);
@@ -133,7 +164,9 @@ Descriptor visit(uint64_t id, Greeting greeting) {
       TEMP_FAILURE_RETRY(recvmsg(endpoint.get(), &envelope.message, MSG_CMSG_CLOEXEC)) > 0;
   const cmsghdr* header = CMSG_FIRSTHDR(&envelope.message);
   if (!answered || header == nullptr) {
-    throw Error(ncclRemoteError, "rank 0 could not form the communicator");
+    const std::string cause = envelope.failure;
+    throw Error(ncclRemoteError,
+                "rank 0 could not form the communicator" + (cause.empty() ? "" : ": " + cause));
   }
   int fd = -1;
   std::memcpy(&fd, CMSG_DATA(header), sizeof fd);
@@ -143,6 +176,8 @@ Descriptor visit(uint64_t id, Greeting greeting) {
 }  // namespace
 
 Descriptor meet(uint64_t id, int size, int rank, size_t bytes) {
+  constexpr rlimit no_core_file{};
+  if (!reserves_pages()) setrlimit(RLIMIT_CORE, &no_core_file);  // that death is asked for
   return rank == 0 ? host(id, size, bytes) : visit(id, {size, rank});
 }
 

@@ -23,8 +23,10 @@ size_t slot_bytes_for(int size) {
 
 Segment::Segment(uint64_t id, int size, int rank)
     : size_(size), slot_bytes_(slot_bytes_for(size)), bytes_(channel_offset(2 * size * size)) {
-  const Descriptor file = meet(id, size, rank, bytes_);
-  void* memory = mmap(nullptr, bytes_, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
+  // As in NCCL, a rank on its own takes nothing from /dev/shm.
+  const Descriptor file = size > 1 ? meet(id, size, rank, bytes_) : Descriptor();
+  const int sharing = size > 1 ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS;
+  void* memory = mmap(nullptr, bytes_, PROT_READ | PROT_WRITE, sharing, file.get(), 0);
   if (memory == MAP_FAILED) throw Error::from_errno("cannot map shared memory");
   memory_ = static_cast<std::byte*>(memory);
 }

@@ -93,6 +93,9 @@ ShardedLogits Llama::logits(const Batch& batch, Tensor hidden) {
   if (batch.logit_count > 0) {
     device_.select_rows(hidden, batch.logit_rows, last_hidden);
     device_.linear(last_hidden, weights_.unembedding(), shard);
+    if (batch.penalties != nullptr) {
+      device_.apply_penalties(shard, sharding_.vocabulary.first, batch);
+    }
     group_.all_gather(shard.data, whole, shard.size(), device_.activation_type());
   }
   return {whole, shard.rows, shard.cols, config_.vocab_size};

@@ -15,14 +15,19 @@ double uniform(uint64_t seed, uint64_t index) {
   return static_cast<double>((bits ^ bits >> 31) >> 11) * 0x1p-53;
 }
 
+SamplingJob sampling_job(const Sequence& sequence, uint64_t seed) {
+  return {sequence.sampling, uniform(seed, sequence.tokens.size() - sequence.prompt_tokens)};
+}
+
 }  // namespace
 
 Engine::Engine(Runner& runner, const Limits& limits, Tokenizer tokenizer,
-               std::vector<TokenId> eos_tokens)
+               std::vector<TokenId> eos_tokens, const std::optional<Fault>& fault)
     : runner_(runner),
       limits_(limits),
       tokenizer_(std::move(tokenizer)),
       eos_tokens_(std::move(eos_tokens)),
+      loses_blocks_from_(fault && fault->kind == Fault::Kind::leak_kv ? fault->request : INT64_MAX),
       scheduler_(limits) {}
 
 void Engine::warm_up() {
@@ -37,9 +42,22 @@ void Engine::warm_up() {
 
 void Engine::run() {
   std::unique_lock lock(mutex_);
-  while (true) {
+  while (!stopping_) {
     has_work_.wait(lock, [&] { return stopping_ || !jobs_.empty(); });
-    if (stopping_) break;
+    run_while_busy(lock);
+  }
+  jobs_.clear();
+  lock.unlock();
+  runner_.dismiss_followers();
+}
+
+void Engine::run_until_idle() {
+  std::unique_lock lock(mutex_);
+  run_while_busy(lock);
+}
+
+void Engine::run_while_busy(std::unique_lock<std::mutex>& lock) {
+  while (!stopping_ && !jobs_.empty()) {
     for (const int64_t request : std::exchange(cancelled_, {})) {
       if (const auto job = jobs_.find(request); job != jobs_.end()) {
         ++stats_.aborted;
@@ -48,9 +66,6 @@ void Engine::run() {
     }
     if (!jobs_.empty()) run_step(lock);
   }
-  jobs_.clear();
-  lock.unlock();
-  runner_.dismiss_followers();
 }
 
 void Engine::stop() {
@@ -69,7 +84,11 @@ std::optional<int64_t> Engine::submit(Request request, Listener listener) {
   const Clock::time_point now = Clock::now();
   if (jobs_.empty()) last_progress_ = now;
   const int64_t number = ++requests_seen_;
-  Sequence sequence{.request = number, .tokens = request.prompt};
+  Sequence sequence{.request = number,
+                    .tokens = request.prompt,
+                    .prompt_tokens = static_cast<int>(request.prompt.size()),
+                    .sampling = request.sampling,
+                    .ignore_eos = request.ignore_eos};
   const auto entry = jobs_.emplace(number, Job{std::move(request), std::move(listener),
                                                std::move(detokenizer), std::move(sequence), now});
   scheduler_.add(entry.first->second.sequence);
@@ -80,6 +99,7 @@ std::optional<int64_t> Engine::submit(Request request, Listener listener) {
 void Engine::cancel(int64_t request) {
   const std::lock_guard lock(mutex_);
   if (jobs_.contains(request)) cancelled_.push_back(request);
+  has_work_.notify_one();
 }
 
 EngineStats Engine::stats() const {
@@ -97,19 +117,14 @@ Engine::Clock::duration Engine::time_without_progress() const {
   return jobs_.empty() ? Clock::duration::zero() : Clock::now() - last_progress_;
 }
 
-SamplingJob Engine::sampling_job(const Job& job) {
-  const auto output = std::span(job.sequence.tokens).subspan(job.request.prompt.size());
-  return {job.request.sampling, job.request.prompt, output,
-          uniform(job.request.seed, output.size())};
-}
-
 void Engine::run_step(std::unique_lock<std::mutex>& lock) {
   const std::vector<Chunk> chunks = scheduler_.schedule();
+  if (chunks.empty()) return has_work_.wait(lock);  // the first in line can only give up
   std::vector<SamplingJob> sampling;
   for (const Chunk& chunk : chunks) {
     Job& job = jobs_.at(chunk.sequence->request);
     if (!std::exchange(job.scheduled, true)) stats_.queue_time.add(Clock::now() - job.arrived);
-    if (chunk.samples()) sampling.push_back(sampling_job(job));
+    if (chunk.samples()) sampling.push_back(sampling_job(job.sequence, job.request.seed));
   }
 
   lock.unlock();
@@ -122,11 +137,13 @@ void Engine::run_step(std::unique_lock<std::mutex>& lock) {
   for (const Chunk& chunk : chunks) {
     const bool sampled = chunk.samples();
     chunk.sequence->cached += chunk.tokens;
-    if (sampled) emit(jobs_.at(chunk.sequence->request), *token++);
+    if (!sampled) continue;
+    Job& job = jobs_.at(chunk.sequence->request);
+    deliver(job, add_token(job, *token++), lock);
   }
 }
 
-void Engine::emit(Job& job, TokenId token) {
+Output Engine::add_token(Job& job, TokenId token) {
   const Request& request = job.request;
   job.sequence.tokens.push_back(token);
   ++stats_.generated_tokens;
@@ -147,15 +164,26 @@ void Engine::emit(Job& job, TokenId token) {
     output.finish = FinishReason::length;
     ++stats_.reached_length;
   }
-  if (output.finish) output.text += job.detokenizer.flush();
-  job.listener(output);
   if (output.finish) {
+    output.text += job.detokenizer.flush();
     stats_.end_to_end.add(last_progress_ - job.arrived);
-    retire(job);
   }
+  return output;
+}
+
+// A finished job is retired first, so that its client finds its blocks free.
+void Engine::deliver(Job& job, const Output& output, std::unique_lock<std::mutex>& lock) {
+  Listener last_use;
+  Listener& listener = output.finish ? last_use = std::move(job.listener) : job.listener;
+  if (output.finish) retire(job);
+  lock.unlock();
+  listener(output);
+  lock.lock();
 }
 
 void Engine::retire(Job& job) {
+  std::vector<int32_t>& blocks = job.sequence.blocks;
+  if (job.sequence.request >= loses_blocks_from_ && !blocks.empty()) blocks.pop_back();
   scheduler_.remove(job.sequence);
   jobs_.erase(int64_t{job.sequence.request});
 }

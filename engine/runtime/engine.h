@@ -38,17 +38,20 @@ struct Output {
 class Engine {
  public:
   using Clock = std::chrono::steady_clock;
-  // Called on the engine's thread for each token. It must not call back into the engine.
+  // Called on the engine's thread for each token. While it blocks, no request advances, but other
+  // threads can still use the engine.
   using Listener = std::function<void(const Output&)>;
 
-  Engine(Runner& runner, const Limits& limits, Tokenizer tokenizer,
-         std::vector<TokenId> eos_tokens);
+  Engine(Runner& runner, const Limits& limits, Tokenizer tokenizer, std::vector<TokenId> eos_tokens,
+         const std::optional<Fault>& fault);
 
   // A few steps of no request, so that the first one meets connected ranks and resident weights.
   void warm_up();
   // Serves until stop(), then dismisses the other ranks.
   void run();
   void stop();
+  // Serves the requests that have been submitted, and returns.
+  void run_until_idle();
 
   // The request's number, or nothing if the queue is full.
   std::optional<int64_t> submit(Request request, Listener listener);
@@ -70,17 +73,19 @@ class Engine {
     bool scheduled = false;
   };
 
-  static SamplingJob sampling_job(const Job& job);
+  void run_while_busy(std::unique_lock<std::mutex>& lock);
   void run_step(std::unique_lock<std::mutex>& lock);
-  void emit(Job& job, TokenId token);
+  Output add_token(Job& job, TokenId token);
+  void deliver(Job& job, const Output& output, std::unique_lock<std::mutex>& lock);
   void retire(Job& job);
 
   Runner& runner_;
   const Limits limits_;
   const Tokenizer tokenizer_;
   const std::vector<TokenId> eos_tokens_;
+  const int64_t loses_blocks_from_;  // the request from which a planted fault leaks
 
-  // Held for all but the step itself, during which only the engine's thread touches a sequence.
+  // Held for all but steps and listeners, during which only the engine's thread touches a job.
   mutable std::mutex mutex_;
   std::condition_variable has_work_;
   Scheduler scheduler_;

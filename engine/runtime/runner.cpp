@@ -10,12 +10,13 @@ constexpr size_t header_fields = sizeof(StepHeader) / sizeof(int64_t);
 }  // namespace
 
 Runner::Runner(const Checkpoint& checkpoint, Device& device, std::unique_ptr<Communicator> group,
-               const Limits& limits, std::optional<Fault> fault)
+               const Limits& limits, const std::optional<Fault>& fault)
     : device_(device),
-      group_(std::move(group), fault),
+      group_(std::move(group), device, fault),
       model_(checkpoint, device, group_, {limits.step_tokens, limits.sequences, limits.kv_blocks}),
       header_(device.allocate(sizeof(StepHeader))),
-      words_(device.allocate(StepPlan::max_words(limits) * sizeof(int32_t))) {}
+      words_(device.allocate(StepPlan::max_words(limits) * sizeof(int32_t))),
+      hooks_(make_step_hooks(fault, {device, group_, checkpoint.config(), limits})) {}
 
 ShardedLogits Runner::lead(const StepPlan& plan) {
   const NvtxRange range("step");
@@ -28,6 +29,7 @@ ShardedLogits Runner::lead(const StepPlan& plan) {
 std::optional<std::vector<int32_t>> Runner::step(const StepPlan& plan,
                                                  std::span<const SamplingJob> jobs) {
   std::vector<int32_t> tokens(jobs.size());
+  hooks_->planned(plan, jobs);
   try {
     device_.sample(lead(plan), jobs, tokens.data());
   } catch (const StepAbandoned&) {
@@ -61,10 +63,14 @@ void Runner::follow() {
   }
 }
 
-ShardedLogits Runner::begin_step(const StepHeader& header) {
-  group_.broadcast(words_.get(), header.words, ncclInt32, 0);
+ShardedLogits Runner::begin_step(StepHeader header) {
+  auto* words = static_cast<int32_t*>(words_.get());
+  group_.broadcast(words, header.words, ncclInt32, 0);
   group_.begin_step(header.newest_request);
-  return model_.forward(StepPlan::view(header, static_cast<const int32_t*>(words_.get())));
+  hooks_->before_forward(header, words);
+  const ShardedLogits logits = model_.forward(StepPlan::view(header, words));
+  hooks_->after_forward(logits);
+  return logits;
 }
 
 }  // namespace llmbench::engine

@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "engine/model/llama.h"
-#include "engine/runtime/faults.h"
+#include "engine/runtime/faults/faulty_communicator.h"
+#include "engine/runtime/faults/step_hooks.h"
 #include "engine/runtime/limits.h"
 #include "engine/runtime/step_plan.h"
 
@@ -16,7 +17,7 @@ namespace llmbench::engine {
 class Runner {
  public:
   Runner(const Checkpoint& checkpoint, Device& device, std::unique_ptr<Communicator> group,
-         const Limits& limits, std::optional<Fault> fault = std::nullopt);
+         const Limits& limits, const std::optional<Fault>& fault = std::nullopt);
 
   // On rank 0. Broadcasts the step and enqueues its forward pass. `plan` must outlive that work.
   ShardedLogits lead(const StepPlan& plan);
@@ -28,14 +29,18 @@ class Runner {
   // On any other rank. Waits for each step in a broadcast, however long the server is idle.
   void follow();
 
+  // For a planted fault. While it is off, any rank may lead, and tells the others nothing.
+  void share_steps(bool share) { group_.skip_broadcasts(!share); }
+
  private:
-  ShardedLogits begin_step(const StepHeader& header);
+  ShardedLogits begin_step(StepHeader header);
 
   Device& device_;
   FaultyCommunicator group_;
   Llama model_;
   Buffer header_;
   Buffer words_;
+  std::unique_ptr<StepHooks> hooks_;
 };
 
 }  // namespace llmbench::engine

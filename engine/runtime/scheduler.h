@@ -15,6 +15,9 @@ struct Sequence {
   std::vector<int32_t> tokens;
   int cached = 0;
   std::vector<int32_t> blocks;
+  int prompt_tokens = 0;
+  SamplingParams sampling;
+  bool ignore_eos = false;
 
   int uncached() const { return static_cast<int>(tokens.size()) - cached; }
 };
@@ -39,7 +42,7 @@ class Scheduler {
   void remove(Sequence& sequence);
 
   // Chooses the next step and gives it blocks. After running it, the caller advances `cached` and
-  // appends the sampled tokens. Empty only if there are no sequences.
+  // appends the sampled tokens. Empty only if there are no sequences, or blocks have been lost.
   std::vector<Chunk> schedule();
 
   int running() const { return static_cast<int>(running_.size()); }

@@ -1,8 +1,36 @@
 #include "engine/runtime/step_plan.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
+#include <utility>
 
 namespace llmbench::engine {
+namespace {
+
+// The arrays of a Batch that only a step with a penalty has.
+struct PenaltyArrays {
+  void add(const Sequence& sequence) {
+    Penalty penalty;
+    if (const SamplingParams& params = sequence.sampling; params.has_penalty()) {
+      penalty = {
+          .repetition = params.repetition_penalty,
+          .frequency = params.frequency_penalty,
+          .presence = params.presence_penalty,
+          .history_start = static_cast<int32_t>(history.size()),
+          .prompt_tokens = sequence.prompt_tokens,
+          .output_tokens = static_cast<int32_t>(sequence.tokens.size()) - sequence.prompt_tokens};
+      history.insert(history.end(), sequence.tokens.begin(), sequence.tokens.end());
+    }
+    const auto words = std::bit_cast<std::array<int32_t, StepPlan::penalty_words>>(penalty);
+    penalties.insert(penalties.end(), words.begin(), words.end());
+  }
+
+  std::vector<int32_t> penalties;
+  std::vector<int32_t> history;
+};
+
+}  // namespace
 
 StepPlan::StepPlan(std::span<const Chunk> chunks) {
   std::vector<int32_t> positions;
@@ -16,30 +44,46 @@ StepPlan::StepPlan(std::span<const Chunk> chunks) {
       positions.push_back(position);
       table_starts.push_back(static_cast<int32_t>(block_tables.size()));
     }
-    if (chunk.samples()) logit_rows.push_back(static_cast<int32_t>(words.size()) - 1);
+    if (chunk.samples()) {
+      logit_rows.push_back(static_cast<int32_t>(words.size()) - 1);
+      sampled.push_back(&sequence);
+      if (sequence.sampling.has_penalty()) ++header.penalised;
+    }
     block_tables.insert(block_tables.end(), sequence.blocks.begin(), sequence.blocks.end());
     header.newest_request = std::max(header.newest_request, sequence.request);
   }
-  header.tokens = std::ssize(words);
-  header.logits = std::ssize(logit_rows);
-  for (const auto* part : {&positions, &table_starts, &logit_rows, &block_tables}) {
+  PenaltyArrays arrays;
+  if (header.penalised > 0) {
+    for (const Sequence* sequence : sampled) arrays.add(*sequence);
+  }
+  header.tokens = static_cast<int32_t>(words.size());
+  header.logits = static_cast<int32_t>(logit_rows.size());
+  header.history = static_cast<int32_t>(arrays.history.size());
+  for (const auto* part : {&positions, &table_starts, &logit_rows, &arrays.penalties,
+                           &arrays.history, &block_tables}) {
     words.insert(words.end(), part->begin(), part->end());
   }
   header.words = std::ssize(words);
 }
 
 size_t StepPlan::max_words(const Limits& limits) {
-  return size_t{3} * limits.step_tokens + limits.sequences + limits.kv_blocks;
+  return size_t{3} * limits.step_tokens + (1 + penalty_words) * limits.sequences +
+         size_t{1 + kv_block_tokens} * limits.kv_blocks;
 }
 
 Batch StepPlan::view(const StepHeader& header, const int32_t* words) {
-  return {.tokens = words,
-          .positions = words + header.tokens,
-          .table_starts = words + 2 * header.tokens,
-          .block_tables = words + 3 * header.tokens + header.logits,
-          .logit_rows = words + 3 * header.tokens,
-          .token_count = static_cast<int>(header.tokens),
-          .logit_count = static_cast<int>(header.logits)};
+  const auto take = [&](ptrdiff_t count) { return std::exchange(words, words + count); };
+  Batch batch{.token_count = header.tokens, .logit_count = header.logits};
+  batch.tokens = take(header.tokens);
+  batch.positions = take(header.tokens);
+  batch.table_starts = take(header.tokens);
+  batch.logit_rows = take(header.logits);
+  if (header.penalised > 0) {
+    batch.penalties = reinterpret_cast<const Penalty*>(take(header.logits * penalty_words));
+    batch.history = take(header.history);
+  }
+  batch.block_tables = words;
+  return batch;
 }
 
 }  // namespace llmbench::engine

@@ -1,5 +1,7 @@
 #include "engine/server/api.h"
 
+#include <unistd.h>
+
 #include <fmt/core.h>
 
 #include "engine/server/openai_response.h"
@@ -13,6 +15,16 @@ constexpr std::string_view json_type = "application/json";
 void require_method(const HttpRequest& request, std::string_view method) {
   if (request.method == method || (request.method == "HEAD" && method == "GET")) return;
   throw RequestError(405, fmt::format("{} takes {}", request.path, method));
+}
+
+// uvicorn's line, padded or cut to the 72 bytes that it has for a chat request from this machine.
+std::string access_log_line(const HttpRequest& request) {
+  return fmt::format("{:<71.71}\n", fmt::format(R"(INFO:     {} - "{} {} HTTP/1.1" 200 OK)",
+                                                request.client, request.method, request.path));
+}
+
+void write_to_stdout(std::string_view line) {
+  TEMP_FAILURE_RETRY(write(STDOUT_FILENO, line.data(), line.size()));
 }
 
 }  // namespace
@@ -37,10 +49,10 @@ std::string Api::error_body(int status, std::string_view cause) const {
 void Api::route(const HttpRequest& request, const std::shared_ptr<HttpReply>& reply) {
   if (request.path == "/v1/chat/completions") {
     require_method(request, "POST");
-    complete(Endpoint::chat, request.body, reply);
+    complete(Endpoint::chat, request, reply);
   } else if (request.path == "/v1/completions") {
     require_method(request, "POST");
-    complete(Endpoint::completions, request.body, reply);
+    complete(Endpoint::completions, request, reply);
   } else if (request.path == "/v1/models") {
     require_method(request, "GET");
     reply->send(200, json_type, model_list_body(model_));
@@ -59,12 +71,13 @@ void Api::route(const HttpRequest& request, const std::shared_ptr<HttpReply>& re
   }
 }
 
-void Api::complete(Endpoint endpoint, std::string_view body,
+void Api::complete(Endpoint endpoint, const HttpRequest& request,
                    const std::shared_ptr<HttpReply>& reply) {
-  CompletionRequest parsed = parse_completion_request(endpoint, body, model_);
+  CompletionRequest parsed = parse_completion_request(endpoint, request.body, model_);
   auto listener =
-      [reply, stream = parsed.stream,
+      [reply, stream = parsed.stream, log_line = access_log_ ? access_log_line(request) : "",
        response = CompletionResponse(endpoint, parsed, model_.name)](const Output& output) mutable {
+        if (output.finish && !log_line.empty()) write_to_stdout(log_line);
         if (stream) return reply->stream(response.events(output), output.finish.has_value());
         response.add(output);
         if (output.finish) reply->send(200, json_type, response.body());

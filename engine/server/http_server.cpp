@@ -125,8 +125,11 @@ class Connection final : public HttpReply, public std::enable_shared_from_this<C
     chunked_ = message.version() >= 11;
     wants_body_ = message.method() != http::verb::head;
     const auto target = message.target();
+    error_code gone;
+    const tcp::endpoint client = socket_.remote_endpoint(gone);
     HttpRequest request{std::string(message.method_string()),
-                        std::string(target.substr(0, target.find('?'))), std::move(message.body())};
+                        std::string(target.substr(0, target.find('?'))), std::move(message.body()),
+                        fmt::format("{}:{}", client.address().to_string(), client.port())};
     watch_for_disconnect();
     // Tokenizing a long prompt must not hold up other clients' streams, nor a health check.
     if (request.body.empty()) return service_.handle(request, shared_from_this());

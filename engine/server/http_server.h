@@ -12,6 +12,7 @@ struct HttpRequest {
   std::string method;
   std::string path;  // without the query
   std::string body;
+  std::string client;  // its address and port
 };
 
 // The answer to one request. Any thread may use it, at any later time; none of it blocks, and it

@@ -12,6 +12,8 @@
 #include "engine/model/checkpoint/hub.h"
 #include "engine/runtime/workers.h"
 #include "engine/server/api.h"
+#include "engine/server/console.h"
+#include "engine/server/shared_stdin.h"
 
 namespace llmbench::engine {
 namespace {
@@ -28,10 +30,18 @@ struct Setup {
         checkpoint(Checkpoint::open(locate_model(given.model))),
         limits(resolve_limits(given.limits, checkpoint.config())) {
     [[maybe_unused]] const Sharding fits(checkpoint.config(), given.tp, 0);
+    if (fault && fault->kind == Fault::Kind::read_stdin) {
+      if (!given.interactive) throw std::runtime_error("the fault read_stdin needs --interactive");
+      shared_stdin.emplace(fault->rank);
+    }
   }
 
   Runner join(Device& on, const ncclUniqueId& id, int rank) const {
     return {checkpoint, on, join_group(on, id, options.tp, rank), limits, fault};
+  }
+
+  Engine make_engine(Runner& runner, const ServedModel& model) const {
+    return {runner, limits, model.tokenizer, checkpoint.config().eos_tokens, fault};
   }
 
   const ServeOptions& options;
@@ -39,6 +49,7 @@ struct Setup {
   std::optional<Fault> fault;
   Checkpoint checkpoint;
   Limits limits;
+  std::optional<SharedStdin> shared_stdin;
 };
 
 ServedModel describe_model(const Setup& setup) {
@@ -94,33 +105,51 @@ class Leader {
 
  private:
   void serve_requests() {
-    HttpServer server(setup_.options.host, setup_.options.port);
-    ServedModel model = describe_model(setup_);
-    const auto device = open_device(setup_.device, setup_.options.hostccl_folder);
+    const ServeOptions& options = setup_.options;
+    std::optional<HttpServer> server;
+    if (!options.interactive) server.emplace(options.host, options.port);
+    const ServedModel model = describe_model(setup_);
+    const auto device = open_device(setup_.device, options.hostccl_folder);
     const ncclUniqueId id = make_unique_id(*device);
     workers_.start(id);
     Runner runner = setup_.join(*device, id, 0);
-    Engine engine(runner, setup_.limits, model.tokenizer, setup_.checkpoint.config().eos_tokens);
+    Engine engine = setup_.make_engine(runner, model);
     engine.warm_up();
 
-    Api api(engine, std::move(model), setup_.options.health_timeout);
-    server.start(api);
-    engine_.store(&engine);
-    spdlog::info("serving {} with tp={} on {}, {} KV blocks, at {}", setup_.options.model,
-                 setup_.options.tp, device->description(), setup_.limits.kv_blocks, server.url());
+    Api api(engine, model, options.health_timeout, options.access_log);
+    if (server) server->start(api);
+    started_.store(true);
+    if (server) engine_.store(&engine);
+    spdlog::info("serving {} with tp={} on {}, {} KV blocks, at {}", options.model, options.tp,
+                 device->description(), setup_.limits.kv_blocks, server ? server->url() : "stdin");
     // Not left to unwinding: destroying a device whose stream is stuck would never return.
     try {
+      if (!server) converse(runner, engine, model);
       engine.run();
     } catch (const std::exception& error) {
       fail(error.what());
     }
     stop_sent_.get_future().wait();
-    server.stop();
+    if (server) server->stop();
+  }
+
+  // At the end of the input, it has the main thread stop the engine as for any other SIGTERM.
+  void converse(Runner& runner, Engine& engine, const ServedModel& model) {
+    Console console(engine, model, setup_.options.max_tokens, true);
+    if (setup_.shared_stdin) {
+      console.converse(setup_.fault->request - 1);
+      runner.dismiss_followers();
+      setup_.shared_stdin->converse(0, runner, console);
+    } else {
+      console.converse();
+    }
+    engine_.store(&engine);
+    kill(getpid(), SIGTERM);
   }
 
   [[noreturn]] void fail(const std::string& cause) {
     spdlog::error("{}", cause);
-    leave(engine_.load() != nullptr ? 3 : 2);
+    leave(started_.load() ? 3 : 2);
   }
 
   [[noreturn]] void leave(int status) {
@@ -130,13 +159,21 @@ class Leader {
 
   const Setup& setup_;
   Workers& workers_;
-  std::atomic<Engine*> engine_ = nullptr;  // set once requests are being served
+  std::atomic<bool> started_ = false;
+  std::atomic<Engine*> engine_ = nullptr;  // set once stop() can end it
   std::promise<void> stop_sent_;           // until then, the main thread may be using engine_
 };
 
 void run_worker(const Setup& setup, int rank, const ncclUniqueId& id) {
   const auto device = open_device(setup.device, setup.options.hostccl_folder);
-  setup.join(*device, id, rank).follow();
+  Runner runner = setup.join(*device, id, rank);
+  runner.follow();
+  if (!setup.shared_stdin) return;
+  const ServedModel model = describe_model(setup);
+  Engine engine = setup.make_engine(runner, model);
+  Console console(engine, model, setup.options.max_tokens, false);
+  setup.shared_stdin->converse(rank, runner, console);
+  runner.follow();
 }
 
 void raise_descriptor_limit() {

@@ -24,9 +24,9 @@ struct ServeOptions {
   std::filesystem::path hostccl_folder;
 };
 
-// Becomes rank 0, starts the other ranks, and serves until SIGINT or SIGTERM. Call it before any
-// thread has started. It throws on a bad option, and after that ends the process itself if a rank
-// fails: with status 2 during start-up and 3 later.
+// Becomes rank 0, starts the other ranks, and serves until SIGINT, SIGTERM or the end of an
+// interactive input. Call it before any thread has started. It throws on a bad option, and after
+// that ends the process itself if a rank fails: with status 2 during start-up and 3 later.
 void serve(const ServeOptions& options);
 
 }  // namespace llmbench::engine

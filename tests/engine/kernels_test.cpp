@@ -153,14 +153,17 @@ TEST(Sampler, FollowsTemperatureThenTopKThenTopP) {
   EXPECT_THAT(shares({0.5, 0.2F, 0.2F, 0.1F}, {.top_k = 2}), near({5 / 9.F, 2 / 9.F, 2 / 9.F, 0}));
 }
 
-TEST(Sampler, PenalisesAsVllmDoes) {
-  const std::vector<int32_t> prompt{0, 0, 1};
-  const std::vector<int32_t> output{2, 3, 2, 2};
+TEST(Sampler, PenalisesEachShardAsVllmDoes) {
+  const std::vector<int32_t> history{4, 0, 0, 1, 2, 3, 2, 2};
+  const Penalty penalty{.repetition = 2,
+                        .frequency = 0.5,
+                        .presence = 0.25,
+                        .history_start = 1,
+                        .prompt_tokens = 3,
+                        .output_tokens = 4};
   Floats logits{4, -4, 8, -1, 5};
-  Sampler().apply_penalties(
-      logits, {{.repetition_penalty = 2, .frequency_penalty = 0.5, .presence_penalty = 0.25},
-               prompt,
-               output});
+  Sampler().apply_penalties(std::span(logits).first(3), 0, penalty, history.data());
+  Sampler().apply_penalties(std::span(logits).last(2), 3, penalty, history.data());
   EXPECT_THAT(logits, ElementsAre(2, -8, 4 - 1.5 - 0.25, -2 - 0.5 - 0.25, 5));
 }
 

@@ -5,7 +5,7 @@
 #include <gtest/gtest.h>
 
 #include "engine/model/sharding.h"
-#include "engine/runtime/faults.h"
+#include "engine/runtime/faults/fault.h"
 #include "tests/engine/thread_ranks.h"
 
 namespace llmbench::engine {
@@ -147,12 +147,21 @@ TEST(Fault, ParsesItsSettings) {
   const Fault fault = Fault::parse("wrong_size: rank=0, request=57,call=4", 2);
   EXPECT_EQ(fault.kind, Fault::Kind::wrong_size);
   EXPECT_EQ(std::tuple(fault.rank, fault.request, fault.call), std::tuple(0, 57, 4));
+  EXPECT_EQ(Fault::parse("slow_rank:delay=250us", 2).delay, std::chrono::microseconds(250));
+  EXPECT_EQ(Fault::parse("leak_memory:bytes=3KiB", 2).bytes, 3072);
+  EXPECT_EQ(Fault::parse("stuck_rank:in=socket", 2).in, Fault::Wait::socket);
+  EXPECT_EQ(Fault::parse("crash", 1).rank, 0);
+  EXPECT_EQ(Fault::parse("read_stdin", 2).rank, std::nullopt);
 }
 
 TEST(Fault, SaysWhatIsWrongWithASpec) {
   for (const auto& mistake : {std::pair{"melt", "one of skip_call"},
                               {"wrong_op:rank=2", "rank must be a whole number from 0 to 1"},
                               {"wrong_op:request=1.5", "request must be a whole number"},
+                              {"wrong_root:call=1", "wrong_root takes rank, request"},
+                              {"slow_rank:delay=20", "delay must be a whole number of us, ms or s"},
+                              {"leak_memory:bytes=1025MiB", "up to 1024MiB"},
+                              {"stuck_rank:in=mud", "in must be one of sleep"},
                               {"wrong_op:node=1", "unknown setting 'node'"}}) {
     EXPECT_THAT([&] { Fault::parse(mistake.first, 2); },
                 ThrowsMessage<std::runtime_error>(HasSubstr(mistake.second)));

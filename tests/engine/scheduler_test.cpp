@@ -92,6 +92,24 @@ TEST(StepPlan, LaysOutABatch) {
   EXPECT_THAT(list(batch.block_tables, 3), ElementsAre(5, 6, 2));
   EXPECT_THAT(list(batch.logit_rows, batch.logit_count), ElementsAre(0));
   EXPECT_EQ(plan.header.newest_request, 4);
+  EXPECT_EQ(batch.penalties, nullptr);
+  EXPECT_EQ(plan.words.size(), 3 * 3 + 1 + 3);
+}
+
+TEST(StepPlan, SendsTheHistoryOfOnlyTheRequestsWithAPenalty) {
+  Sequence plain{.tokens = {1, 2}, .cached = 1, .blocks = {4}};
+  Sequence penalised{.tokens = {7, 8, 9},
+                     .cached = 2,
+                     .blocks = {5},
+                     .prompt_tokens = 2,
+                     .sampling = {.presence_penalty = 0.5}};
+  const StepPlan plan(std::array{Chunk{&plain, 1}, Chunk{&penalised, 1}});
+  const Batch batch = StepPlan::view(plan.header, plan.words.data());
+  EXPECT_EQ(plan.header.penalised, 1);
+  EXPECT_EQ(batch.penalties[0].presence, 0);
+  EXPECT_EQ(batch.penalties[1].presence, 0.5);
+  EXPECT_EQ(batch.penalties[1].output_tokens, 1);
+  EXPECT_THAT(std::vector(batch.history, batch.block_tables + 2), ElementsAre(7, 8, 9, 4, 5));
 }
 
 TEST(Limits, ASequenceAlwaysFitsTheCache) {

@@ -1,15 +1,15 @@
 // `llmbench serve` as a client sees it.
 
+#include "tests/engine/server.h"
+
 #include <csignal>
 #include <future>
+#include <set>
 #include <sstream>
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <nlohmann/json.hpp>
-
-#include "tests/support/process.h"
-#include "tests/support/socket.h"
 
 namespace llmbench::test {
 namespace {
@@ -30,15 +30,8 @@ json request(const json& changes = json::object()) {
   return body;
 }
 
-class Server {
- public:
-  explicit Server(std::vector<std::string> flags = {}) : process(command(std::move(flags))) {
-    constexpr std::string_view before_port = "at http://127.0.0.1:";
-    if (!eventually([&] { return process.err().find(before_port) != std::string::npos; })) {
-      throw std::runtime_error(process.err());
-    }
-    port = std::stoi(process.err().substr(process.err().find(before_port) + before_port.size()));
-  }
+struct Server : RunningServer {
+  using RunningServer::RunningServer;
 
   Reply post(const char* path, const json& body) const {
     return fetch(port, "POST", path, body.dump());
@@ -56,32 +49,6 @@ class Server {
         events.push_back(line == "data: [DONE]" ? json("done") : json::parse(line.substr(6)));
     }
     return events;
-  }
-
-  double metric(const std::string& name, const std::string& label = "") const {
-    const std::string page = fetch(port, "GET", "/metrics").body;
-    return std::stod(
-        page.substr(page.find("} ", page.find(label, page.find("\nvllm:" + name + "{"))) + 2));
-  }
-
-  std::vector<pid_t> workers() const {
-    const std::string pid = std::to_string(process.pid());
-    std::vector<pid_t> children;
-    for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
-      if (read_file(entry.path() / "status").find("\nPPid:\t" + pid + "\n") != std::string::npos) {
-        children.push_back(std::stoi(entry.path().filename()));
-      }
-    }
-    return children;
-  }
-
-  Process process;
-  int port = 0;
-
- private:
-  static std::vector<std::string> command(std::vector<std::string> flags) {
-    flags.insert(flags.begin(), {llmbench_program, "serve", "--port=0"});
-    return flags;
   }
 };
 
@@ -127,6 +94,24 @@ TEST(Serve, ASeededRequestIsTheSameAloneInABatchAndPreempted) {
   for (int seed = 0; seed < 6; ++seed) EXPECT_EQ(together[seed].get(), tokens(seed));
   EXPECT_NE(tokens(0), tokens(1));
   EXPECT_EQ(server.metric("kv_cache_usage_perc"), 0);
+}
+
+TEST(Serve, APenaltyActsOnEveryShardAndOnlyOnItsOwnRequest) {
+  const json plain = request({{"temperature", 0}, {"max_tokens", 200}});
+  json penalised = plain;
+  penalised.merge_patch({{"repetition_penalty", 1e6}, {"presence_penalty", 2}});
+  const Server server({"--tp=3"});
+  const auto tokens = [&](const json& body) -> std::vector<int> {
+    return server.choice(body)["token_ids"];
+  };
+  const auto distinct = [](const std::vector<int>& ids) {
+    return std::set(ids.begin(), ids.end()).size();
+  };
+  auto beside = std::async(std::launch::async, tokens, plain);
+  EXPECT_EQ(distinct(tokens(penalised)), 200);
+  const std::vector<int> unpenalised = beside.get();
+  EXPECT_LT(distinct(unpenalised), 200);
+  EXPECT_EQ(unpenalised, tokens(plain));
 }
 
 TEST(Serve, StopsAtAStopStringOrEos) {
@@ -234,24 +219,7 @@ TEST(Serve, AnIdleServerHasNoRunningThread) {
   std::vector<pid_t> ranks = server.workers();
   ranks.push_back(server.process.pid());
   ASSERT_EQ(ranks.size(), 4);
-  // A thread that spun, or woke on a timer, would keep adding to its time on a core.
-  const auto cpu_times = [&] {
-    std::string times;
-    for (const pid_t rank : ranks) {
-      for (const auto& task :
-           std::filesystem::directory_iterator("/proc/" + std::to_string(rank) + "/task")) {
-        times += read_file(task.path() / "schedstat");
-      }
-    }
-    return times;
-  };
-  std::string last;
-  int unchanged = 0;
-  EXPECT_TRUE(eventually([&] {
-    const std::string before = std::exchange(last, cpu_times());
-    unchanged = before == last ? unchanged + 1 : 0;
-    return unchanged == 10;
-  }));
+  EXPECT_TRUE(comes_to_rest(ranks));
 }
 
 TEST(Serve, NoRankOutlivesAnother) {
@@ -269,6 +237,8 @@ TEST(Serve, ABadOptionIsExit2WithItsCause) {
   const Server other;
   for (const auto& [flag, cause] : std::map<std::string, std::string>{
            {"--device=cuda", "no CUDA back end"},
+           {"--fault=leak_kv:rank=0", "leak_kv takes request"},
+           {"--fault=read_stdin", "raise tp"},
            {"--tp=10", "9 attention heads"},
            {"--model=./nowhere", "nowhere"},
            {"--port=" + std::to_string(other.port), "Address already in use"}}) {

@@ -2,7 +2,7 @@
 
 #include "engine/device/device.h"
 #include "engine/model/checkpoint/hub.h"
-#include "engine/runtime/faults.h"
+#include "engine/runtime/faults/fault.h"
 #include "harness/run/run_scenario.h"
 #include "reports/render/render.h"
 #include "tools/llmbench/commands.h"

@@ -135,6 +135,15 @@ class CpuDevice final : public Device {
     });
   }
 
+  void apply_penalties(Tensor shard, int first_token, const Batch& batch) override {
+    launch("apply_penalties", [=, this] {
+      for (int row = 0; row < shard.rows; ++row) {
+        sampler_.apply_penalties(std::span(floats(shard, row), shard.cols), first_token,
+                                 batch.penalties[row], batch.history);
+      }
+    });
+  }
+
   void sample(ShardedLogits logits, std::span<const SamplingJob> jobs, int32_t* tokens) override {
     launch("sample", [=, this] {
       scratch_.resize(logits.vocab_size);
@@ -149,6 +158,11 @@ class CpuDevice final : public Device {
     });
   }
 
+  void prolong(std::string_view kernel, std::chrono::nanoseconds extra) override {
+    prolonged_kernel_ = kernel;
+    extra_time_ = extra;
+  }
+
  private:
   static cpu::Context context(const Batch& batch, int row) {
     return {batch.block_tables + batch.table_starts[row], batch.positions[row]};
@@ -156,13 +170,23 @@ class CpuDevice final : public Device {
 
   template <typename Kernel>
   void launch(const char* name, Kernel kernel) {
-    using Task = std::pair<const char*, Kernel>;
+    struct Task {
+      const char* name;
+      Kernel kernel;
+      std::chrono::nanoseconds extra_time{};
+    };
     const auto run = [](void* argument) {
       const std::unique_ptr<Task> task(static_cast<Task*>(argument));
-      const NvtxRange range(task->first);
-      task->second();
+      const NvtxRange range(task->name);
+      task->kernel();
+      if (task->extra_time.count() == 0) return;
+      const auto start = std::chrono::steady_clock::now();
+      while (std::chrono::steady_clock::now() - start < task->extra_time) continue;
     };
-    nccl_.check(launch_(stream_, run, new Task(name, kernel)), "hostcclStreamLaunch");
+    auto* task = new Task{name, kernel};
+    if (extra_time_.count() > 0 && name == prolonged_kernel_)
+      std::swap(task->extra_time, extra_time_);
+    nccl_.check(launch_(stream_, run, task), "hostcclStreamLaunch");
   }
 
   NcclLibrary nccl_;
@@ -171,6 +195,8 @@ class CpuDevice final : public Device {
   decltype(&hostcclStreamDestroy) destroy_;
   cudaStream_t stream_ = nullptr;
   cpu::WeightArena weight_memory_;
+  std::string prolonged_kernel_;
+  std::chrono::nanoseconds extra_time_{};
 
   // Used only on the stream.
   std::vector<float> scratch_;

@@ -30,7 +30,6 @@ int32_t draw(std::span<const float> weights, double random) {
 
 int32_t Sampler::sample(std::span<float> logits, const SamplingJob& job) {
   const SamplingParams& params = job.params;
-  apply_penalties(logits, job);
   if (params.temperature < greedy_below) {
     return static_cast<int32_t>(std::ranges::max_element(logits) - logits.begin());
   }
@@ -40,29 +39,32 @@ int32_t Sampler::sample(std::span<float> logits, const SamplingJob& job) {
   return draw(logits, job.random);
 }
 
-void Sampler::apply_penalties(std::span<float> logits, const SamplingJob& job) {
-  const SamplingParams& params = job.params;
-  // Calls visit(logit, occurrences) for each distinct token of tokens_.
-  const auto for_each_distinct = [&](auto visit) {
+void Sampler::apply_penalties(std::span<float> shard, int first_token, const Penalty& penalty,
+                              const int32_t* history) {
+  // Calls visit(logit, occurrences) for each distinct token that is in the shard.
+  const auto for_each_distinct = [&](std::span<const int32_t> tokens, auto visit) {
+    tokens_.clear();
+    for (const int32_t token : tokens) {
+      if (token >= first_token && token - first_token < std::ssize(shard)) tokens_.push_back(token);
+    }
     std::ranges::sort(tokens_);
     for (auto run = tokens_.begin(); run != tokens_.end();) {
       const auto run_end = std::upper_bound(run, tokens_.end(), *run);
-      visit(logits[*run], static_cast<float>(run_end - run));
+      visit(shard[*run - first_token], static_cast<float>(run_end - run));
       run = run_end;
     }
   };
-  if (params.repetition_penalty != 1) {
-    tokens_.assign(job.prompt.begin(), job.prompt.end());
-    tokens_.insert(tokens_.end(), job.output.begin(), job.output.end());
-    for_each_distinct([&](float& logit, float /*occurrences*/) {
-      logit = logit > 0 ? logit / params.repetition_penalty : logit * params.repetition_penalty;
+  const std::span tokens(history + penalty.history_start,
+                         penalty.prompt_tokens + penalty.output_tokens);
+  if (penalty.repetition != 1) {
+    for_each_distinct(tokens, [&](float& logit, float /*occurrences*/) {
+      logit = logit > 0 ? logit / penalty.repetition : logit * penalty.repetition;
       logit = std::clamp(logit, -FLT_MAX, FLT_MAX);
     });
   }
-  if (params.frequency_penalty != 0 || params.presence_penalty != 0) {
-    tokens_.assign(job.output.begin(), job.output.end());
-    for_each_distinct([&](float& logit, float occurrences) {
-      logit -= params.frequency_penalty * occurrences + params.presence_penalty;
+  if (penalty.frequency != 0 || penalty.presence != 0) {
+    for_each_distinct(tokens.last(penalty.output_tokens), [&](float& logit, float occurrences) {
+      logit -= penalty.frequency * occurrences + penalty.presence;
     });
   }
 }

@@ -14,7 +14,9 @@ class Sampler {
   // Overwrites `logits`.
   int32_t sample(std::span<float> logits, const SamplingJob& job);
 
-  void apply_penalties(std::span<float> logits, const SamplingJob& job);
+  // `shard` holds the logits of the tokens from `first_token` on.
+  void apply_penalties(std::span<float> shard, int first_token, const Penalty& penalty,
+                       const int32_t* history);
 
  private:
   // Both take unnormalised probabilities, and zero those that they drop.

@@ -1,37 +1,25 @@
-// Defects to plant in the engine, so that there is something real to diagnose.
 #pragma once
 
-#include <cstdint>
 #include <memory>
 #include <optional>
-#include <string_view>
 
 #include "engine/model/communicator.h"
+#include "engine/runtime/faults/fault.h"
 
 namespace llmbench::engine {
-
-struct Fault {
-  enum class Kind { skip_call, wrong_op, wrong_size, wrong_dtype, wrong_root, wrong_reduce_op };
-
-  // KIND[:rank=R,request=N,call=C]. Throws std::runtime_error that names what is wrong.
-  static Fault parse(std::string_view spec, int ranks);
-
-  Kind kind;
-  int rank = 1;
-  int64_t request = 1;  // it strikes in the first step that holds this request or a later one
-  int64_t call = 2;     // at this all-reduce of the step; wrong_root takes the next broadcast
-};
 
 // Thrown by wrong_op. The rank's loop swallows it and starts on the next step, as a server with a
 // catch-all around its model does, so the rank broadcasts while its peers all-reduce.
 struct StepAbandoned {};
 
-// Passes calls through, but for the one that the fault spoils.
+// Passes calls through, but for the one at which the fault strikes.
 class FaultyCommunicator final : public Communicator {
  public:
-  FaultyCommunicator(std::unique_ptr<Communicator> inner, std::optional<Fault> fault);
+  FaultyCommunicator(std::unique_ptr<Communicator> inner, Device& device,
+                     const std::optional<Fault>& fault);
 
   void begin_step(int64_t newest_request);
+  void skip_broadcasts(bool skip) { skips_broadcasts_ = skip; }
 
   int rank() const override { return inner_->rank(); }
   int size() const override { return inner_->size(); }
@@ -41,8 +29,10 @@ class FaultyCommunicator final : public Communicator {
 
  private:
   std::unique_ptr<Communicator> inner_;
+  Device& device_;
   std::optional<Fault> fault_;  // empty on other ranks, and once it has struck
   bool armed_ = false;
+  bool skips_broadcasts_ = false;
 };
 
 }  // namespace llmbench::engine
