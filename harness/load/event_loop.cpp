@@ -1,6 +1,7 @@
 #include "harness/load/event_loop.h"
 
 #include <boost/asio/io_context.hpp>
+#include <boost/asio/post.hpp>
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/steady_timer.hpp>
 
@@ -21,6 +22,10 @@ void EventLoop::run_until(const std::function<bool()>& done) {
   parts_->io.restart();
   while (!done() && parts_->io.run_one() > 0) {
   }
+}
+
+void EventLoop::post(std::function<void()> callback) {
+  asio::post(parts_->io, std::move(callback));
 }
 
 void EventLoop::at(int64_t time_ns, std::function<void()> callback) {

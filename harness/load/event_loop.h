@@ -26,6 +26,8 @@ class EventLoop {
   // Runs callbacks until `done()`, which is asked after each. Their exceptions come out of here.
   void run_until(const std::function<bool()>& done);
 
+  // The only member that another thread may call.
+  void post(std::function<void()> callback);
   void at(int64_t time_ns, std::function<void()> callback);
   void every(std::chrono::nanoseconds period, const std::function<void()>& callback);
   // For the first of the signals to arrive. Later ones are swallowed while the loop lives.

@@ -9,6 +9,7 @@
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/write.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
+#include <boost/beast/core/string.hpp>
 #include <boost/beast/http/basic_parser.hpp>
 #include <fmt/core.h>
 
@@ -57,13 +58,25 @@ class ReplyParser final : public http::basic_parser<false> {
   void on_finish_impl(error_code&) override {}
 };
 
+std::string header_lines(Headers headers, const Headers& chosen) {
+  for (const auto& header : chosen) {
+    std::erase_if(headers,
+                  [&](const auto& old) { return boost::beast::iequals(old.first, header.first); });
+    headers.push_back(header);
+  }
+  std::string lines;
+  for (const auto& [name, value] : headers) lines += fmt::format("{}: {}\r\n", name, value);
+  return lines;
+}
+
 }  // namespace
 
 struct HttpClient::Pool {
   asio::io_context& io;
   tcp::resolver::results_type endpoints;
-  std::string authority;
   std::string base_path;
+  std::string get_headers;
+  std::string post_headers;
   std::vector<std::pair<tcp::socket, int64_t>> idle;  // with when it became so, oldest first
   std::set<std::shared_ptr<Connection>> busy;
 
@@ -85,13 +98,11 @@ class HttpClient::Connection : public std::enable_shared_from_this<Connection> {
  public:
   Connection(Pool& pool, HttpCall call) : pool_(&pool), socket_(pool.io), call_(std::move(call)) {
     const std::string& body = call_.json_body;
-    request_ = fmt::format(
-        "{} {}{} HTTP/1.1\r\nHost: {}\r\nUser-Agent: llmbench\r\nAccept: */*\r\n{}\r\n{}",
-        body.empty() ? "GET" : "POST", pool.base_path, call_.path, pool.authority,
-        body.empty()
-            ? ""
-            : fmt::format("Content-Type: application/json\r\nContent-Length: {}\r\n", body.size()),
-        body);
+    request_ = body.empty()
+                   ? fmt::format("GET {}{} HTTP/1.1\r\n{}\r\n", pool.base_path, call_.path,
+                                 pool.get_headers)
+                   : fmt::format("POST {}{} HTTP/1.1\r\n{}Content-Length: {}\r\n\r\n{}",
+                                 pool.base_path, call_.path, pool.post_headers, body.size(), body);
   }
 
   void start() {
@@ -195,16 +206,20 @@ class HttpClient::Connection : public std::enable_shared_from_this<Connection> {
   bool answered_ = false;
 };
 
-HttpClient::HttpClient(EventLoop& loop, const Url& url) {
+HttpClient::HttpClient(EventLoop& loop, const Url& url, const Headers& headers) {
   error_code error;
   auto endpoints = tcp::resolver(loop.context())
                        .resolve(url.host, url.port, tcp::resolver::numeric_service, error);
   if (error)
     throw std::runtime_error(fmt::format("cannot resolve {}: {}", url.host, error.message()));
   const bool ipv6 = url.host.find(':') != std::string::npos;
-  pool_ = std::make_unique<Pool>(Pool{loop.context(), std::move(endpoints),
-                                      (ipv6 ? "[" + url.host + "]" : url.host) + ":" + url.port,
-                                      url.base_path});
+  Headers defaults{{"Host", (ipv6 ? "[" + url.host + "]" : url.host) + ":" + url.port},
+                   {"User-Agent", "llmbench"},
+                   {"Accept", "*/*"}};
+  const std::string for_get = header_lines(defaults, headers);
+  defaults.emplace_back("Content-Type", "application/json");
+  pool_ = std::make_unique<Pool>(Pool{loop.context(), std::move(endpoints), url.base_path, for_get,
+                                      header_lines(defaults, headers)});
 }
 
 HttpClient::~HttpClient() {
@@ -215,6 +230,17 @@ void HttpClient::send(HttpCall call) {
   const auto connection = std::make_shared<Connection>(*pool_, std::move(call));
   pool_->busy.insert(connection);
   connection->start();
+}
+
+void HttpClient::knock(std::optional<uint16_t> port,
+                       std::function<void(const std::string&)> on_end) {
+  std::vector<tcp::endpoint> endpoints(pool_->endpoints.begin(), pool_->endpoints.end());
+  for (tcp::endpoint& endpoint : endpoints) endpoint.port(port.value_or(endpoint.port()));
+  const auto socket = std::make_shared<tcp::socket>(pool_->io);
+  asio::async_connect(*socket, endpoints,
+                      [socket, on_end = std::move(on_end)](error_code error, const tcp::endpoint&) {
+                        on_end(error ? "cannot connect: " + error.message() : "");
+                      });
 }
 
 void HttpClient::close() {

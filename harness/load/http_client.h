@@ -3,10 +3,12 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "harness/load/event_loop.h"
+#include "harness/scenario/scenario.h"
 #include "harness/scenario/url.h"
 
 namespace llmbench::harness {
@@ -30,11 +32,14 @@ struct HttpCall {
 // HTTP/1.1 to one server, with as many connections as there are calls in flight.
 class HttpClient {
  public:
-  // Throws if the host cannot be resolved.
-  HttpClient(EventLoop& loop, const Url& url);
+  // `headers` go with every call, in place of ours of the same name. Throws if the host cannot be
+  // resolved.
+  HttpClient(EventLoop& loop, const Url& url, const Headers& headers = {});
   ~HttpClient();
 
   void send(HttpCall call);
+  // Connects to a port of the same host, and hangs up. The error is empty if it was open.
+  void knock(std::optional<uint16_t> port, std::function<void(const std::string& error)> on_end);
   // Drops every connection. No callback of a call in flight runs after this.
   void close();
 

@@ -7,12 +7,12 @@ using reports::Outcome;
 // Or a closed loop would try a dead server tens of thousands of times a second.
 constexpr int64_t pause_after_refusal_ns = 100'000'000;
 
-LoadGenerator::LoadGenerator(EventLoop& loop, HttpClient& client, const Scenario& scenario,
-                             std::optional<std::string> model, reports::RunWriter& writer)
+LoadGenerator::LoadGenerator(EventLoop& loop, Protocol& protocol, const Scenario& scenario,
+                             const StageParameters& parameters, reports::RunWriter& writer)
     : loop_(loop),
-      client_(client),
+      protocol_(protocol),
       scenario_(scenario),
-      model_(std::move(model)),
+      parameters_(parameters),
       writer_(writer) {}
 
 LoadStatus LoadGenerator::status() const {
@@ -63,43 +63,33 @@ void LoadGenerator::await_next_arrival() {
 void LoadGenerator::send(int64_t scheduled_ns) {
   const int64_t id = ++last_id_;
   ++sent_in_stage_;
-  InFlight& request = in_flight_[id];
-  OpenAiRequest wire =
-      openai_request(scenario_.api.kind, model_, make_prompt(scenario_.workload, id),
-                     scenario_.workload.params_json);
-  HttpCall call{.path = openai_path(scenario_.api.kind),
-                .json_body = std::move(wire.body),
-                .on_body =
-                    [this, &request](int status, std::string_view bytes, int64_t time_ns) {
-                      const int64_t before = request.reply.progress();
-                      const bool wanted = request.reply.feed(status, bytes, time_ns);
-                      status_.token_events += request.reply.progress() - before;
-                      status_.progress += request.reply.progress() - before;
-                      return wanted;
-                    },
-                .on_end = [this, id](const HttpResult& result) { on_end(id, result); }};
-  request.record = {.id = id,
-                    .stage = status_.stage,
-                    .scheduled_ns = scheduled_ns,
-                    .sent_ns = now_ns(),
-                    .requested_tokens = wire.max_tokens};
-  client_.send(std::move(call));
+  reports::RequestRecord& record = in_flight_[id];
+  record = {.id = id,
+            .stage = status_.stage,
+            .parameter_set = parameters_.set_of_stage[status_.stage],
+            .scheduled_ns = scheduled_ns};
+  const auto on_progress = [this](int64_t token_events) {
+    status_.token_events += token_events;
+    status_.progress += token_events;
+  };
+  protocol_.send(make_prompt(scenario_.workload, id),
+                 {record, on_progress, [this, id](bool unreachable) { on_end(id, unreachable); }});
 }
 
-void LoadGenerator::on_end(int64_t id, const HttpResult& result) {
-  const int64_t end_ns = now_ns();
+void LoadGenerator::on_end(int64_t id, bool server_unreachable) {
   const auto ended = in_flight_.extract(id);
-  ended.mapped().reply.finish(result, end_ns);
-  const reports::RequestRecord& record = ended.mapped().record;
+  const reports::RequestRecord& record = ended.mapped();
+  const int64_t end_ns = record.ended_ns;
   if (record.outcome == Outcome::completed) {
     ++status_.completed;
     ++status_.progress;
+    if (!streams()) status_.token_events += record.output_tokens;
   } else {
     ++status_.failed;
   }
-  status_.server_was_unreachable |= result.unreachable;
+  status_.server_was_unreachable |= server_unreachable;
   writer_.request_ended(record);
-  if (!result.unreachable) return send_next(end_ns);
+  if (!server_unreachable) return send_next(end_ns);
   ++pausing_users_;
   loop_.at(end_ns + pause_after_refusal_ns, [this] {
     --pausing_users_;
@@ -122,7 +112,7 @@ void LoadGenerator::end_stage_if_drained() {
 std::vector<reports::RequestRecord> LoadGenerator::unfinished(Outcome outcome) const {
   std::vector<reports::RequestRecord> records;
   for (const auto& [id, request] : in_flight_) {
-    reports::RequestRecord& record = records.emplace_back(request.record);
+    reports::RequestRecord& record = records.emplace_back(request);
     record.outcome = outcome;
     record.ended_ns = now_ns();
     record.output_tokens = std::ssize(record.token_ns);
@@ -133,7 +123,7 @@ std::vector<reports::RequestRecord> LoadGenerator::unfinished(Outcome outcome) c
 
 void LoadGenerator::abandon(Outcome outcome) {
   finished_ = true;
-  client_.close();
+  protocol_.close();
   for (const reports::RequestRecord& record : unfinished(outcome)) writer_.request_ended(record);
   in_flight_.clear();
 }

@@ -6,8 +6,9 @@
 #include <optional>
 #include <string>
 
-#include "harness/load/http_client.h"
-#include "harness/load/openai.h"
+#include "harness/load/event_loop.h"
+#include "harness/load/parameters.h"
+#include "harness/load/protocol.h"
 #include "harness/load/workload.h"
 #include "reports/readers/run_folder.h"
 
@@ -27,12 +28,14 @@ struct LoadStatus {
 // Sends a scenario's stages, one after another, and writes each request to the run folder.
 class LoadGenerator {
  public:
-  LoadGenerator(EventLoop& loop, HttpClient& client, const Scenario& scenario,
-                std::optional<std::string> model, reports::RunWriter& writer);
+  LoadGenerator(EventLoop& loop, Protocol& protocol, const Scenario& scenario,
+                const StageParameters& parameters, reports::RunWriter& writer);
 
   void start() { start_stage(0); }
   bool finished() const { return finished_; }
   LoadStatus status() const;
+  // If not, status().progress moves only when a request completes.
+  bool streams() const { return protocol_.streams(); }
 
   // The requests in flight, as they would be recorded with this outcome.
   std::vector<reports::RequestRecord> unfinished(reports::Outcome outcome) const;
@@ -41,28 +44,23 @@ class LoadGenerator {
   void abandon(reports::Outcome outcome);
 
  private:
-  struct InFlight {
-    reports::RequestRecord record;
-    OpenAiReply reply{record};
-  };
-
   const Stage& stage() const { return scenario_.stages[status_.stage]; }
   void start_stage(int index);
   bool may_send(int64_t time_ns) const;
   void await_next_arrival();
   void send(int64_t scheduled_ns);
-  void on_end(int64_t id, const HttpResult& result);
+  void on_end(int64_t id, bool server_unreachable);
   void send_next(int64_t time_ns);
   void end_stage_if_drained();
 
   EventLoop& loop_;
-  HttpClient& client_;
+  Protocol& protocol_;
   const Scenario& scenario_;
-  std::optional<std::string> model_;
+  const StageParameters& parameters_;
   reports::RunWriter& writer_;
 
   LoadStatus status_;
-  std::map<int64_t, InFlight> in_flight_;
+  std::map<int64_t, reports::RequestRecord> in_flight_;
   std::optional<ArrivalSchedule> arrivals_;  // set while an open-loop stage has more to send
   int64_t sent_in_stage_ = 0;
   int64_t last_id_ = 0;

@@ -4,45 +4,15 @@
 
 #include <fmt/core.h>
 
-#include "reports/model/json.h"
+#include "harness/load/json_reply.h"
+#include "harness/load/sse.h"
 
 namespace llmbench::harness {
 namespace {
 
 using reports::Json;
 
-constexpr size_t max_error_bytes = 16U << 10;
-constexpr size_t max_message_bytes = 300;
 constexpr int most_empty_in_a_row = 16;
-
-Json parse_or_null(std::string_view text) {
-  try {
-    return reports::parse_json(text);
-  } catch (const std::exception&) {
-    return nullptr;
-  }
-}
-
-// Null if `object` is not one, or lacks the key.
-const Json& field(const Json& object, const char* key) {
-  static const Json absent;
-  const auto found = object.find(key);
-  return found != object.end() ? *found : absent;
-}
-
-bool has_text(const Json& value) {
-  return value.is_string() && !value.get_ref<const std::string&>().empty();
-}
-
-// Servers nest their message in several ways.
-std::string error_message(std::string_view body) {
-  const Json json = parse_or_null(body);
-  for (const Json* message : {&field(field(json, "error"), "message"), &field(json, "error"),
-                              &field(json, "message"), &field(json, "detail")}) {
-    if (has_text(*message)) return message->get<std::string>().substr(0, max_message_bytes);
-  }
-  return std::string(body.substr(0, max_message_bytes));
-}
 
 enum class Content { none, empty_text, text };
 
@@ -56,49 +26,30 @@ Content content_of(const Json& choice) {
   return text.is_string() && field(delta, "role").is_null() ? Content::empty_text : Content::none;
 }
 
-std::optional<int64_t> token_count(const Json& object, const char* key) {
-  const Json& count = field(object, key);
-  if (!count.is_number_integer() || count.get<uint64_t>() > INT32_MAX) return std::nullopt;
-  return count.get<int64_t>();
-}
+class OpenAiReply final : public ReplyReader {
+ public:
+  explicit OpenAiReply(reports::RequestRecord& record) : record_(record) {}
 
-}  // namespace
+  bool feed(int status, std::string_view bytes, int64_t time_ns) override;
+  void finish(const HttpResult& result, int64_t time_ns) override;
+  // A long run of empty events is taken for pings.
+  int64_t progress() const override { return progress_; }
 
-std::string openai_path(ApiKind kind) {
-  return kind == ApiKind::openai_chat ? "/v1/chat/completions" : "/v1/completions";
-}
+ private:
+  void read_event(std::string_view data, bool is_error, int64_t time_ns);
+  void settle_empty_events();
 
-OpenAiRequest openai_request(ApiKind kind, const std::optional<std::string>& model,
-                             const Prompt& prompt, const std::string& params_json) {
-  Json body = Json::object();
-  if (model) body["model"] = *model;
-  if (kind == ApiKind::openai_chat) {
-    body["messages"] = Json::array({{{"role", "user"}, {"content", prompt.text}}});
-  } else {
-    body["prompt"] = prompt.text;
-  }
-  body["max_tokens"] = prompt.output_tokens;
-  body["ignore_eos"] = true;
-  body["stream"] = true;
-  body["stream_options"] = {{"include_usage", true}};
-  const Json params = Json::parse(params_json);
-  for (const auto& [key, value] : params.items()) {
-    if (value.is_null()) {
-      body.erase(key);
-    } else {
-      body[key] = value;
-    }
-  }
-  return {reports::to_text(body), token_count(body, "max_tokens").value_or(0)};
-}
-
-std::optional<std::string> first_listed_model(std::string_view body) {
-  const Json json = parse_or_null(body);
-  const Json& models = field(json, "data");
-  if (!models.is_array() || models.empty() || !has_text(field(models[0], "id")))
-    return std::nullopt;
-  return field(models[0], "id").get<std::string>();
-}
+  reports::RequestRecord& record_;
+  SseParser events_;
+  std::string start_of_body_;  // kept until it proves to be a stream
+  std::optional<int64_t> reported_tokens_;
+  std::vector<int64_t> empty_events_ns_;
+  std::optional<int64_t> empty_finish_ns_;
+  int64_t progress_ = 0;
+  int empty_in_a_row_ = 0;
+  bool is_stream_ = false;
+  bool ended_properly_ = false;
+};
 
 bool OpenAiReply::feed(int status, std::string_view bytes, int64_t time_ns) {
   if (!is_stream_ && start_of_body_.size() < max_error_bytes) start_of_body_ += bytes;
@@ -175,11 +126,60 @@ void OpenAiReply::finish(const HttpResult& result, int64_t time_ns) {
   } else if (record_.error.empty() && !ended_properly_) {
     record_.error = "the reply ended with neither a finish reason nor [DONE]";
   }
-  record_.outcome = record_.error.empty() ? reports::Outcome::completed : reports::Outcome::failed;
-  record_.ended_ns = time_ns;
-  record_.resent = result.resent;
   settle_empty_events();
   record_.output_tokens = reported_tokens_.value_or(std::ssize(record_.token_ns));
+}
+
+class OpenAiFormat final : public HttpFormat {
+ public:
+  OpenAiFormat(ApiKind kind, std::optional<std::string> model,
+               const std::vector<std::string>& params_json)
+      : chat_(kind == ApiKind::openai_chat), model_(std::move(model)) {
+    for (const std::string& params : params_json) params_.push_back(Json::parse(params));
+  }
+
+  bool streams() const override { return true; }
+
+  HttpRequest request(const Prompt& prompt, int stage) const override {
+    Json body = Json::object();
+    if (model_) body["model"] = *model_;
+    if (chat_) {
+      body["messages"] = Json::array({{{"role", "user"}, {"content", prompt.text}}});
+    } else {
+      body["prompt"] = prompt.text;
+    }
+    body["max_tokens"] = prompt.output_tokens;
+    body["ignore_eos"] = true;
+    body["stream"] = true;
+    body["stream_options"] = {{"include_usage", true}};
+    body.merge_patch(params_.at(stage));
+    return {chat_ ? "/v1/chat/completions" : "/v1/completions", reports::to_text(body),
+            token_count(body, "max_tokens").value_or(0)};
+  }
+
+  std::unique_ptr<ReplyReader> reader(reports::RequestRecord& record) const override {
+    return std::make_unique<OpenAiReply>(record);
+  }
+
+ private:
+  bool chat_;
+  std::optional<std::string> model_;
+  std::vector<Json> params_;
+};
+
+}  // namespace
+
+std::unique_ptr<HttpFormat> openai_format(ApiKind kind, const std::optional<std::string>& model,
+                                          const std::vector<std::string>& params_json) {
+  return std::make_unique<OpenAiFormat>(kind, model, params_json);
+}
+
+std::optional<std::string> first_listed_model(std::string_view body) {
+  const Json json = parse_or_null(body);
+  const Json& models = field(json, "data");
+  if (!models.is_array() || models.empty() || !has_text(field(models[0], "id")))
+    return std::nullopt;
+  return field(models[0], "id").get<std::string>();
 }
 
 }  // namespace llmbench::harness

@@ -29,6 +29,16 @@ Prompt make_prompt(const Workload& workload, int64_t request) {
   return prompt;
 }
 
+int64_t count_words(std::string_view text) {
+  constexpr std::string_view blanks = " \t\r\n";
+  int64_t words = 0;
+  for (size_t at = 0; (at = text.find_first_not_of(blanks, at)) != std::string_view::npos;
+       ++words) {
+    at = text.find_first_of(blanks, at);
+  }
+  return text.empty() ? 0 : std::max<int64_t>(words, 1);
+}
+
 ArrivalSchedule::ArrivalSchedule(OpenLoop load, uint64_t seed, int stage)
     : load_(load), random_(seeded(seed, -1 - stage)) {}
 

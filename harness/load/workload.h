@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <random>
 #include <string>
+#include <string_view>
 
 #include "harness/scenario/scenario.h"
 
@@ -16,6 +17,9 @@ struct Prompt {
 // Random common words, which are a token each in most vocabularies. It depends only on the seed and
 // the request's number, so a run sends the same requests whatever order they finish in.
 Prompt make_prompt(const Workload& workload, int64_t request);
+
+// Stands in for a count of tokens where a server gives none. Blank text is one, unless it is empty.
+int64_t count_words(std::string_view text);
 
 // The send times of an open-loop stage, from its start.
 class ArrivalSchedule {

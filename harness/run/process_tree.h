@@ -2,11 +2,18 @@
 
 #include <chrono>
 #include <filesystem>
+#include <optional>
 #include <vector>
 
+#include "harness/load/console.h"
 #include "harness/run/launch.h"
 
 namespace llmbench::harness {
+
+struct Surroundings {
+  StandardStreams streams;            // by default no input, and output to the log
+  std::optional<uint64_t> shm_bytes;  // for a /dev/shm that only the tree sees
+};
 
 // A command and all that it starts, which cannot outlive this object or this process.
 //
@@ -14,8 +21,8 @@ namespace llmbench::harness {
 // end of a socket, and kills them all when the other end closes, as it does even on SIGKILL.
 class ProcessTree {
  public:
-  // The command gets no input, and its output goes to `log`.
-  ProcessTree(const Command& command, const std::filesystem::path& log);
+  ProcessTree(const Command& command, const std::filesystem::path& log,
+              const Surroundings& surroundings = {});
   ~ProcessTree() { kill(); }
   ProcessTree(const ProcessTree&) = delete;
   ProcessTree& operator=(const ProcessTree&) = delete;

@@ -1,14 +1,52 @@
 #include "harness/run/readiness.h"
 
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <fstream>
+
 #include <fmt/core.h>
 
 #include "harness/load/openai.h"
+#include "harness/probe/process.h"
+#include "harness/scenario/yaml/scalars.h"
+#include "reports/model/files.h"
 
 namespace llmbench::harness {
 namespace {
 
 constexpr int64_t retry_after_ns = 25'000'000;
+constexpr int64_t longest_pause_ns = 1'000'000'000;
+// For the other ranks' prompts and the end of a banner, which must not pass for the first reply.
+constexpr int64_t settle_ns = 500'000'000;
+constexpr int64_t long_idle_ns = 2'000'000'000;
 constexpr size_t max_body_bytes = size_t{1} << 20;
+
+// If a path is absent or forbidden, only the requests themselves can tell. 501 is how some servers
+// say that they take only POST.
+bool is_no_objection(int status) {
+  return (status < 500 && status != 425 && status != 429) || status == 501;
+}
+
+// For a program with no prompt: one of its processes reads standard input or, since that may be
+// hidden from us or done by polling, none has run for a while.
+std::function<bool()> wants_input(pid_t root) {
+  return [root, busy_ns = now_ns()]() mutable {
+    const std::string reading = fmt::format("{} 0x0 ", SYS_read);
+    for (const pid_t pid : descendants_of(root)) {
+      const std::filesystem::path process = fmt::format("/proc/{}", pid);
+      std::error_code gone;
+      if (reports::read_file(process / "syscall").starts_with(reading) &&
+          std::filesystem::read_symlink(process / "fd/0", gone) ==
+              std::filesystem::read_symlink(fmt::format("/proc/{}/fd/0", root), gone)) {
+        return true;
+      }
+      const std::optional<ProcessStatus> status = process_status(pid);
+      if (status && (status->state == 'R' || status->state == 'D')) busy_ns = now_ns();
+    }
+    return now_ns() - busy_ns > long_idle_ns;
+  };
+}
 
 }  // namespace
 
@@ -20,41 +58,101 @@ bool is_already_served(EventLoop& loop, HttpClient& client) {
   loop.at(now_ns() + 1'000'000'000, [status] { *status = status->value_or(0); });
   loop.run_until([&] { return status->has_value(); });
   client.close();
-  return **status != 0 && **status < 500;
+  return **status != 0 && (**status < 500 || **status == 501);
 }
 
-void ReadinessProbe::ask_health() {
-  get("/health", [this](int status) {
-    // If it is refused or absent, only the requests themselves can tell.
-    const bool passed = status < 500 && status != 425 && status != 429;
-    if (passed) ask_models();
-    return passed;
+ReadinessProbe::ReadinessProbe(EventLoop& loop, const Scenario& scenario,
+                               const std::filesystem::path& log, HttpClient& client)
+    : loop_(loop), client_(&client) {
+  const std::optional<ReadySign>& sign = scenario.server.ready;
+  Step finish = [this] { ready_ = true; };
+  if (scenario.api.is_openai() && !scenario.api.model) {
+    finish = [this, told_ready = sign.has_value()] {
+      await_answer(
+          "/v1/models", [=](int status) { return told_ready || is_no_objection(status); },
+          [this] {
+            first_model_ = first_listed_model(body_);
+            ready_ = true;
+          });
+    };
+  }
+  if (!sign) {
+    await_answer("/health", is_no_objection, finish);
+  } else if (const auto* at = std::get_if<ReadyAtPath>(&*sign)) {
+    const auto accept = [wanted = at->status](int status) {
+      return wanted ? status == *wanted : status / 100 == 2;
+    };
+    await_answer(at->path, accept, finish);
+  } else if (const auto* open = std::get_if<ReadyAtPort>(&*sign)) {
+    await_port(open->port, finish);
+  } else {
+    // Many a server says that it is ready just before it listens.
+    await_log(log, std::get<ReadyAtLog>(*sign).text,
+              [=, this] { await_port(std::nullopt, finish); });
+  }
+}
+
+ReadinessProbe::ReadinessProbe(EventLoop& loop, const Scenario& scenario,
+                               const std::filesystem::path& log, const Dialogue& dialogue,
+                               pid_t root)
+    : loop_(loop) {
+  const Step settle = [this] { loop_.at(now_ns() + settle_ns, [this] { ready_ = true; }); };
+  if (scenario.server.ready) {
+    await_log(log, std::get<ReadyAtLog>(*scenario.server.ready).text, settle);
+  } else if (scenario.api.prompt) {
+    obstacle_ = "it has not printed its prompt, " + yaml::excerpt(*scenario.api.prompt);
+    await([&dialogue] { return dialogue.has_prompted(); }, settle);
+  } else {
+    obstacle_ = "it has not been seen to read its input; api.prompt or server.ready.log would tell";
+    await(wants_input(root), settle);
+  }
+}
+
+void ReadinessProbe::await(std::function<bool()> condition, Step next) {
+  if (condition()) return next();
+  loop_.at(now_ns() + retry_after_ns, [=, this] { await(condition, next); });
+}
+
+void ReadinessProbe::await_log(const std::filesystem::path& log, const std::string& text,
+                               const Step& next) {
+  obstacle_ = "it has not printed " + yaml::excerpt(text);
+  const auto printed = [log, text, offset = size_t{0}]() mutable {
+    std::ifstream file(log, std::ios::binary);
+    file.seekg(static_cast<std::streamoff>(offset));
+    std::string fresh(max_body_bytes, '\0');
+    fresh.resize(file.read(fresh.data(), std::ssize(fresh)).gcount());
+    offset += fresh.size() - std::min(fresh.size(), text.size());  // the text may be half written
+    return fresh.find(text) != std::string::npos;
+  };
+  await(printed, next);
+}
+
+void ReadinessProbe::await_port(std::optional<uint16_t> port, const Step& next) {
+  client_->knock(port, [=, this](const std::string& error) {
+    unreachable_ = !error.empty();
+    if (!unreachable_) return next();
+    obstacle_ = error;
+    loop_.at(now_ns() + retry_after_ns, [=, this] { await_port(port, next); });
   });
 }
 
-void ReadinessProbe::ask_models() {
-  get("/v1/models", [this](int status) {
-    first_model_ = first_listed_model(body_);
-    return ready_ = status < 500 || status == 501;
-  });
-}
-
-void ReadinessProbe::get(const std::string& path, const std::function<bool(int status)>& accept) {
+void ReadinessProbe::await_answer(const std::string& path,
+                                  const std::function<bool(int status)>& accept, const Step& next) {
   body_.clear();
-  client_.send({.path = path,
-                .on_body =
-                    [this](int /*status*/, std::string_view bytes, int64_t /*time_ns*/) {
-                      return body_.append(bytes).size() < max_body_bytes;
-                    },
-                .on_end =
-                    [=, this](const HttpResult& result) {
-                      if (result.error.empty() && accept(result.status)) return;
-                      unreachable_ = result.unreachable;
-                      obstacle_ = result.error.empty()
-                                      ? fmt::format("{} answers {}", path, result.status)
-                                      : result.error;
-                      loop_.at(now_ns() + retry_after_ns, [this] { ask_health(); });
-                    }});
+  const auto on_body = [this](int /*status*/, std::string_view bytes, int64_t /*time_ns*/) {
+    return body_.append(bytes).size() < max_body_bytes;
+  };
+  const auto on_end = [=, this](const HttpResult& result) {
+    unreachable_ = result.unreachable;
+    if (result.error.empty() && accept(result.status)) return next();
+    obstacle_ =
+        result.error.empty() ? fmt::format("{} answers {}", path, result.status) : result.error;
+    // Only a refused connection leaves no line in a log.
+    pause_ns_ =
+        unreachable_ ? retry_after_ns : std::clamp(pause_ns_ * 2, retry_after_ns, longest_pause_ns);
+    loop_.at(now_ns() + pause_ns_, [=, this] { await_answer(path, accept, next); });
+  };
+  client_->send({.path = path, .on_body = on_body, .on_end = on_end});
 }
 
 }  // namespace llmbench::harness

@@ -1,9 +1,13 @@
 #pragma once
 
+#include <sys/types.h>
+
+#include <filesystem>
 #include <functional>
 #include <optional>
 #include <string>
 
+#include "harness/load/dialogue.h"
 #include "harness/load/http_client.h"
 
 namespace llmbench::harness {
@@ -11,29 +15,38 @@ namespace llmbench::harness {
 // Whether some other server answers at the address, and would be measured by mistake.
 bool is_already_served(EventLoop& loop, HttpClient& client);
 
-// Asks a server, again and again, whether it can take requests: /health and /v1/models must both
-// answer, with anything but a server error.
+// Looks at a server, again and again, until it can take requests. It asks as little as it can,
+// since each request shows in the server's log.
 class ReadinessProbe {
  public:
-  ReadinessProbe(EventLoop& loop, HttpClient& client) : loop_(loop), client_(client) {
-    ask_health();
-  }
+  // For a server on the network. `log` is its output, if llmbench started it.
+  ReadinessProbe(EventLoop& loop, const Scenario& scenario, const std::filesystem::path& log,
+                 HttpClient& client);
+  // For a program that is typed to.
+  ReadinessProbe(EventLoop& loop, const Scenario& scenario, const std::filesystem::path& log,
+                 const Dialogue& dialogue, pid_t root);
 
   bool ready() const { return ready_; }
   bool unreachable() const { return unreachable_; }
   // Why it is not ready, so far.
   const std::string& obstacle() const { return obstacle_; }
+  // For an OpenAI API whose scenario names none.
   const std::optional<std::string>& first_model() const { return first_model_; }
 
  private:
-  void ask_health();
-  void ask_models();
-  void get(const std::string& path, const std::function<bool(int status)>& accept);
+  using Step = std::function<void()>;
+
+  void await(std::function<bool()> condition, Step next);
+  void await_log(const std::filesystem::path& log, const std::string& text, const Step& next);
+  void await_port(std::optional<uint16_t> port, const Step& next);
+  void await_answer(const std::string& path, const std::function<bool(int status)>& accept,
+                    const Step& next);
 
   EventLoop& loop_;
-  HttpClient& client_;
+  HttpClient* client_ = nullptr;
   bool ready_ = false;
   bool unreachable_ = false;
+  int64_t pause_ns_ = 0;
   std::string obstacle_ = "it has not answered";
   std::string body_;
   std::optional<std::string> first_model_;

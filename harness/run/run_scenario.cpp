@@ -11,8 +11,8 @@
 #include "harness/load/load_generator.h"
 #include "harness/run/process_tree.h"
 #include "harness/run/progress_line.h"
-#include "harness/run/readiness.h"
 #include "harness/run/recording.h"
+#include "harness/run/server_link.h"
 #include "harness/run/server_plan.h"
 #include "harness/run/watchdog.h"
 #include "reports/model/wording.h"
@@ -32,13 +32,15 @@ double seconds(Duration duration) {
   return std::chrono::duration<double>(duration).count();
 }
 
-reports::Manifest make_manifest(const Scenario& scenario, const ServerPlan& plan) {
+reports::Manifest make_manifest(const Scenario& scenario, const ServerPlan& plan,
+                                const StageParameters& parameters) {
   reports::Manifest manifest{.command = "run",
                              .name = scenario.name,
                              .server = plan.description,
                              .traced = plan.command && scenario.tracing != Tracing::off,
                              .stall_s = seconds(scenario.stall),
-                             .gates = scenario.gates};
+                             .gates = scenario.gates,
+                             .parameter_sets = parameters.distinct_sets};
   for (const Stage& stage : scenario.stages) {
     reports::StagePlan& entry = manifest.stages.emplace_back();
     if (const auto* closed = std::get_if<ClosedLoop>(&stage.load))
@@ -61,43 +63,37 @@ class ScenarioRun {
   ScenarioRun(const Scenario& scenario, const Installation& installation,
               const std::optional<std::filesystem::path>& folder)
       : scenario_(scenario),
-        plan_(plan_server(scenario.server, installation, find_free_port())),
-        client_(loop_, parse_url(plan_.url)),
-        recording_(folder, make_manifest(scenario, plan_)) {
-    if (plan_.command && is_already_served(loop_, client_)) {
+        parameters_(scenario),
+        plan_(plan_server(scenario, installation, find_free_port())),
+        link_(loop_, scenario, plan_.url),
+        recording_(folder, make_manifest(scenario, plan_, parameters_)) {
+    if (plan_.command && link_.is_already_served()) {
       recording_.capture(Ending::never_ready);
       throw std::runtime_error(
           fmt::format("another server already answers at {}; stop it, or use {{port}}", plan_.url));
     }
-    probe_.emplace(loop_, client_);
     reports::replace_file(recording_.folder() / reports::run_folder::scenario,
                           scenario.resolved_yaml);
     std::signal(SIGPIPE, SIG_IGN);  // a reader of the progress that goes away must not end the run
     std::vector signals{SIGINT, SIGTERM};
     if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) signals.push_back(SIGHUP);  // not under nohup
     loop_.on_signal(signals, [this] { ending_ = Ending::interrupted; });
-    if (plan_.command) {
-      if (scenario.tracing != Tracing::off) {
-        add_tracer(plan_.command->environment, installation, recording_.traces(),
-                   scenario.tracing == Tracing::keep_all);
-      }
-      server_.emplace(*plan_.command, log_file());
-      recording_.writer().launched(server_->root());
-    }
+    if (plan_.command) start_server(installation);
+    link_.start_probing(log_file(), server_ ? server_->root() : 0);
     raise_descriptor_limit();
   }
 
   RunResult run() {
     loop_.every(tick, [this] { load_ ? watch_load() : watch_startup(); });
     watch_startup();
-    loop_.run_until([&] { return ending_ || probe_->ready(); });
+    loop_.run_until([&] { return ending_ || link_.probe().ready(); });
     if (!ending_) send_load();
     progress_.clear();
 
     const bool interrupted = ending_ == Ending::interrupted;
     recording_.capture(*ending_);
     if (load_) load_->abandon(fate_of_unfinished());
-    if (server_) server_->stop(ending_ == Ending::completed ? 5s : 500ms);
+    if (server_) stop_server(ending_ == Ending::completed ? 5s : 500ms);
     recording_.trim_traces();
     RunResult result{recording_.analyze(), recording_.folder(), interrupted};
     recording_.save(result.report);
@@ -109,6 +105,27 @@ class ScenarioRun {
     return recording_.folder() / reports::run_folder::server_log;
   }
 
+  void start_server(const Installation& installation) {
+    if (scenario_.server.shm_bytes &&
+        std::filesystem::canonical(recording_.folder()).string().starts_with("/dev/shm/")) {
+      throw std::runtime_error(
+          "server.shm_size would hide a run folder in /dev/shm from the server; give another "
+          "--out");
+    }
+    if (scenario_.tracing != Tracing::off) {
+      add_tracer(plan_.command->environment, installation, recording_.traces(),
+                 scenario_.tracing == Tracing::keep_all);
+    }
+    server_.emplace(*plan_.command, log_file(),
+                    Surroundings{link_.streams_for_server(), scenario_.server.shm_bytes});
+    recording_.writer().launched(server_->root());
+  }
+
+  void stop_server(std::chrono::milliseconds grace) {
+    server_->stop(grace);
+    link_.finish_log();
+  }
+
   Outcome fate_of_unfinished() const {
     if (ending_ == Ending::stalled) return Outcome::hung;
     return ending_ == Ending::exited ? Outcome::failed : Outcome::interrupted;
@@ -116,10 +133,11 @@ class ScenarioRun {
 
   void watch_startup() {
     const Duration waited(now_ns() - started_ns_);
-    progress_.show(
-        server_ ? "starting the server" : "waiting for the server",
-        fmt::format("{:.0f} s{}", seconds(waited), waited > 2s ? ", " + probe_->obstacle() : ""));
-    if (!server_ && probe_->unreachable()) fail_startup("does not answer: " + probe_->obstacle());
+    progress_.show(server_ ? "starting the server" : "waiting for the server",
+                   fmt::format("{:.0f} s{}", seconds(waited),
+                               waited > 2s ? ", " + link_.probe().obstacle() : ""));
+    if (!server_ && link_.probe().unreachable())
+      fail_startup("does not answer: " + link_.probe().obstacle());
     if (server_) {
       // A launcher may exit happily and leave its workers to serve.
       for (const reports::ProcessExit& exit : server_->take_exits()) {
@@ -131,14 +149,15 @@ class ScenarioRun {
     }
     if (waited > scenario_.server.startup_timeout) {
       fail_startup(fmt::format("was not ready within server.startup_timeout ({:g} s): {}",
-                               seconds(scenario_.server.startup_timeout), probe_->obstacle()));
+                               seconds(scenario_.server.startup_timeout),
+                               link_.probe().obstacle()));
     }
   }
 
   [[noreturn]] void fail_startup(const std::string& problem) {
     if (!server_) throw std::runtime_error(fmt::format("the server at {} {}", plan_.url, problem));
     recording_.capture(Ending::never_ready);
-    server_->stop(500ms);
+    stop_server(500ms);
     recording_.trim_traces();
     const std::vector<std::string> tail = reports::read_tail(log_file(), log_lines_shown);
     std::string message = fmt::format("the server {}. ", problem);
@@ -150,8 +169,7 @@ class ScenarioRun {
 
   void send_load() {
     recording_.observe();  // helpers that came and went during start-up are not deaths
-    load_.emplace(loop_, client_, scenario_,
-                  scenario_.api.model ? scenario_.api.model : probe_->first_model(),
+    load_.emplace(loop_, link_.open_protocol(parameters_), scenario_, parameters_,
                   recording_.writer());
     last_look_ns_ = now_ns();
     load_->start();
@@ -209,18 +227,20 @@ class ScenarioRun {
                                      static_cast<double>(status.token_events) /
                                          seconds(Duration(time_ns - status.stage_started_ns + 1)));
     if (status.failed > 0) detail += fmt::format(", {} failed", status.failed);
-    if (quiet >= 1s) detail += fmt::format(", no token for {:.0f} s", seconds(quiet));
+    if (quiet >= 1s)
+      detail +=
+          fmt::format(", no {} for {:.0f} s", load_->streams() ? "token" : "reply", seconds(quiet));
     progress_.show(fmt::format("stage {} of {}", status.stage + 1, scenario_.stages.size()),
                    detail);
   }
 
   const Scenario& scenario_;
+  StageParameters parameters_;
   ServerPlan plan_;
   EventLoop loop_;
-  HttpClient client_;
+  ServerLink link_;
   Recording recording_;
   std::optional<ProcessTree> server_;
-  std::optional<ReadinessProbe> probe_;
   std::optional<LoadGenerator> load_;
   Watchdog watchdog_;
   ProgressLine progress_;

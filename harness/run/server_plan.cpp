@@ -2,19 +2,13 @@
 
 #include <fmt/core.h>
 
+#include "harness/scenario/placeholders.h"
+
 namespace llmbench::harness {
 namespace {
 
-std::string with_port(std::string text, int port) {
-  constexpr std::string_view placeholder = "{port}";
-  for (size_t at = 0; (at = text.find(placeholder, at)) != std::string::npos;) {
-    text.replace(at, placeholder.size(), std::to_string(port));
-  }
-  return text;
-}
-
 std::vector<std::string> serve_arguments(const EngineServer& engine,
-                                         const Installation& installation, int port) {
+                                         const Installation& installation) {
   std::vector<std::string> argv{installation.program, "serve"};
   const auto add = [&](const char* flag, const auto& value) {
     if (value) argv.push_back(fmt::format("--{}={}", flag, *value));
@@ -22,7 +16,6 @@ std::vector<std::string> serve_arguments(const EngineServer& engine,
   add("model", &engine.model);
   add("tp", &engine.tp);
   add("device", &engine.device);
-  add("port", &port);
   add("fault", engine.fault);
   add("max-num-seqs", engine.max_num_seqs);
   add("max-num-batched-tokens", engine.max_num_batched_tokens);
@@ -34,22 +27,37 @@ std::vector<std::string> serve_arguments(const EngineServer& engine,
 
 }  // namespace
 
-ServerPlan plan_server(const Server& server, const Installation& installation, int port) {
+ServerPlan plan_server(const Scenario& scenario, const Installation& installation, int port) {
+  const Server& server = scenario.server;
   if (const auto* running = std::get_if<RunningServer>(&server.kind)) {
     return {.url = running->url, .description = running->url};
   }
   Command command{.environment = current_environment()};
-  for (const auto& [name, value] : server.env) command.environment[name] = with_port(value, port);
+  command.environment["LLMBENCH_PROGRAM"] = installation.program;
+  command.environment["LLMBENCH_SCENARIO_DIR"] = scenario.folder;
+  const bool typed = scenario.api.kind == ApiKind::standard_input;
+  // Or Python would keep its replies in a buffer, since its output is a pipe.
+  if (typed) command.environment["PYTHONUNBUFFERED"] = "1";
+  const PlaceholderValues values{{port_placeholder, std::to_string(port)},
+                                 {program_placeholder, installation.program},
+                                 {folder_placeholder, scenario.folder}};
+  for (const auto& [name, value] : server.env) command.environment[name] = fill_in(value, values);
 
   if (const auto* engine = std::get_if<EngineServer>(&server.kind)) {
-    command.argv = serve_arguments(*engine, installation, port);
+    command.argv = serve_arguments(*engine, installation);
+    if (typed) {
+      command.argv.emplace_back("--interactive");
+      command.argv.push_back(fmt::format("--max-tokens={}", scenario.workload.output_tokens.max));
+    } else {
+      command.argv.push_back(fmt::format("--port={}", port));
+    }
     return {command, fmt::format("http://127.0.0.1:{}", port),
             fmt::format("{}, tp={} on {}", engine->model, engine->tp, engine->device)};
   }
   const auto& custom = std::get<CommandServer>(server.kind);
-  for (const std::string& argument : custom.argv) command.argv.push_back(with_port(argument, port));
+  for (const std::string& argument : custom.argv) command.argv.push_back(fill_in(argument, values));
   // Only the program: its arguments may hold secrets.
-  return {command, with_port(custom.url, port), custom.argv.at(0)};
+  return {command, fill_in(custom.url, values), command.argv.at(0)};
 }
 
 }  // namespace llmbench::harness

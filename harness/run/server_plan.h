@@ -8,13 +8,13 @@
 
 namespace llmbench::harness {
 
-// A scenario's server, with a port filled in.
+// A scenario's server, with its placeholders filled in.
 struct ServerPlan {
   std::optional<Command> command;  // empty for one that already runs
   std::string url;
   std::string description;
 };
 
-ServerPlan plan_server(const Server& server, const Installation& installation, int port);
+ServerPlan plan_server(const Scenario& scenario, const Installation& installation, int port);
 
 }  // namespace llmbench::harness

@@ -1,8 +1,10 @@
 add_library(harness_scenario STATIC
+  api.cpp
   duration.cpp
   gates.cpp
   overrides.cpp
   params.cpp
+  placeholders.cpp
   scenario.cpp
   section.cpp
   server.cpp

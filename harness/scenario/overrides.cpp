@@ -63,7 +63,9 @@ class Override {
     if (value.is_null() && !yaml::is_null_word(written)) {
       origin_.fail("YAML reads this value as nothing; put it in quotes");
     }
-    const bool is_parameter = path_.size() > 2 && path_[0] == "workload" && path_[1] == "params";
+    const bool is_parameter =
+        (path_.size() > 2 && path_[0] == "workload" && path_[1] == "params") ||
+        (path_.size() > 3 && path_[0] == "stages" && path_[2] == "params");
     if (!value.is_null() || is_parameter) value_ = std::move(value);
   }
 

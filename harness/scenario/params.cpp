@@ -81,8 +81,15 @@ std::string parameter_to_json(const yaml::Key& name, const Setting& value) {
 
 }  // namespace
 
-std::string read_params_as_json(const Setting& setting) {
+std::string read_as_json(const Setting& setting) {
+  return to_json(setting);
+}
+
+std::string read_params_as_json(const Setting& setting, ApiKind api) {
   if (!setting.node.is_map()) setting.fail_expecting("a map such as {temperature: 0.8}");
+  if (api == ApiKind::standard_input && !setting.node.entries.empty()) {
+    setting.fail("api.kind stdin types only the prompt, so it cannot send params; remove them");
+  }
   return map_to_json(setting, parameter_to_json);
 }
 

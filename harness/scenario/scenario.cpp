@@ -9,6 +9,7 @@
 
 #include <fmt/core.h>
 
+#include "harness/scenario/api.h"
 #include "harness/scenario/gates.h"
 #include "harness/scenario/overrides.h"
 #include "harness/scenario/params.h"
@@ -24,16 +25,7 @@ namespace llmbench::harness {
 namespace {
 
 constexpr int max_tokens = 10'000'000;
-
-Api read_api(const Section& section) {
-  Api api;
-  if (const auto kind = section.find("kind")) {
-    const bool chat = kind->choice({"openai-chat", "openai-completions"}) == "openai-chat";
-    api.kind = chat ? ApiKind::openai_chat : ApiKind::openai_completions;
-  }
-  if (const auto model = section.find("model")) api.model = model->text();
-  return api;
-}
+constexpr const char* engine_prompt = "> ";
 
 LengthRange read_length(const Setting& setting) {
   if (setting.node.is_list()) setting.fail_expecting("a number, or {min: 16, max: 256}");
@@ -50,14 +42,14 @@ LengthRange read_length(const Setting& setting) {
   return range;
 }
 
-Workload read_workload(const Section& section) {
+Workload read_workload(const Section& section, ApiKind api) {
   Workload workload;
   if (const auto length = section.find("prompt_tokens"))
     workload.prompt_tokens = read_length(*length);
   if (const auto length = section.find("output_tokens"))
     workload.output_tokens = read_length(*length);
   if (const auto params = section.find("params"))
-    workload.params_json = read_params_as_json(*params);
+    workload.params_json = read_params_as_json(*params, api);
   if (const auto seed = section.find("seed")) {
     workload.seed = seed->whole_number(0, std::numeric_limits<uint64_t>::max());
   }
@@ -77,11 +69,16 @@ Tracing read_tracing(const Setting& setting) {
 Scenario read_scenario(const Section& top) {
   Scenario scenario;
   scenario.name = top.require("name").text();
-  scenario.server = read_server(top.require("server"));
   if (const auto api = top.find("api")) scenario.api = read_api(Section(*api));
+  const ApiKind kind = scenario.api.kind;
+  scenario.server = read_server(top.require("server"), kind);
+  if (kind == ApiKind::standard_input && !scenario.api.prompt &&
+      std::holds_alternative<EngineServer>(scenario.server.kind)) {
+    scenario.api.prompt = engine_prompt;
+  }
   if (const auto workload = top.find("workload"))
-    scenario.workload = read_workload(Section(*workload));
-  scenario.stages = read_stages(top.require("stages"));
+    scenario.workload = read_workload(Section(*workload), kind);
+  scenario.stages = read_stages(top.require("stages"), kind);
   if (const auto watchdog = top.find("watchdog")) {
     if (const auto stall = Section(*watchdog).find("stall")) scenario.stall = stall->duration();
   }
@@ -144,8 +141,10 @@ Scenario parse_scenario(std::string_view bytes, const std::filesystem::path& fil
   apply_overrides(overrides, root);
   add_default_name(root, file);
   Scenario scenario = read_scenario(Section({root}));
+  scenario.folder = std::filesystem::absolute(file).parent_path();
 
   mask_environment(*root.find("server"));
+  if (yaml::TreeNode* api = root.find("api")) mask_headers(*api);
   scenario.resolved_yaml = yaml::write_document(root);
   check_size(scenario.resolved_yaml, file, "with its aliases and overrides, the scenario");
   return scenario;

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -29,7 +30,7 @@ struct EngineServer {
   std::optional<int> kv_blocks;
 };
 
-// Any program. "{port}" in its arguments, its environment and its url stands for a free port.
+// Any program. Its arguments, its environment and its url may hold placeholders.
 struct CommandServer {
   std::vector<std::string> argv;
   std::string url = "http://127.0.0.1:{port}";
@@ -40,17 +41,54 @@ struct RunningServer {
   std::string url;
 };
 
+// Ways to tell that a server can take requests.
+struct ReadyAtPath {
+  std::string path;
+  std::optional<int> status;  // by default, any success
+};
+struct ReadyAtPort {
+  std::optional<uint16_t> port;  // by default, the url's
+};
+struct ReadyAtLog {
+  std::string text;
+};
+using ReadySign = std::variant<ReadyAtPath, ReadyAtPort, ReadyAtLog>;
+
 struct Server {
   std::variant<EngineServer, CommandServer, RunningServer> kind;
   std::map<std::string, std::string> env;
   Duration startup_timeout = std::chrono::minutes(10);
+  std::optional<ReadySign> ready;     // by default, what suits the API
+  std::optional<uint64_t> shm_bytes;  // of a /dev/shm of its own
 };
 
-enum class ApiKind { openai_chat, openai_completions };
+enum class ApiKind { openai_chat, openai_completions, http, standard_input };
+
+using Headers = std::vector<std::pair<std::string, std::string>>;
+
+// A place in a JSON document, such as results[0].generation.
+struct JsonPath {
+  std::string written;
+  std::vector<std::variant<std::string, size_t>> steps;
+};
 
 struct Api {
   ApiKind kind = ApiKind::openai_chat;
   std::optional<std::string> model;  // by default, the first that the server lists
+  Headers headers;                   // with variables expanded, so they may be secrets
+
+  // For http.
+  std::string path;
+  std::string body_json;         // a template
+  std::optional<JsonPath> text;  // by default, the whole reply
+
+  // For standard_input.
+  std::optional<std::string> prompt;  // by default, a reply is one line
+  bool terminal = false;
+
+  bool is_openai() const {
+    return kind == ApiKind::openai_chat || kind == ApiKind::openai_completions;
+  }
 };
 
 // Drawn uniformly, both ends included.
@@ -84,12 +122,14 @@ struct Stage {
   std::variant<ClosedLoop, OpenLoop> load;
   std::optional<int64_t> requests;
   std::optional<Duration> duration;
+  std::string params_json = "{}";  // merged over the workload's
 };
 
 enum class Tracing { off, ring, keep_all };
 
 struct Scenario {
-  std::string name;  // by default, the file's name without its extension
+  std::string name;              // by default, the file's name without its extension
+  std::filesystem::path folder;  // of the file; absolute
   Server server;
   Api api;
   Workload workload;
@@ -98,7 +138,8 @@ struct Scenario {
   std::vector<reports::Gate> gates;
   Tracing tracing = Tracing::ring;
 
-  // The document with the overrides applied and the values under server.env masked.
+  // The document with the overrides applied and the values under server.env and api.headers
+  // masked.
   std::string resolved_yaml;
 };
 

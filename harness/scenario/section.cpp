@@ -22,15 +22,16 @@ struct Layout {
 const std::vector<Layout>& layouts() {
   static const std::vector<Layout> all{
       {"", {"name", "server", "api", "workload", "stages", "watchdog", "gates", "trace"}},
-      {"server", {"engine", "command", "url", "env", "startup_timeout"}},
+      {"server", {"engine", "command", "url", "env", "startup_timeout", "ready", "shm_size"}},
+      {"server.ready", {"path", "status", "port", "log"}},
       {"server.engine",
        {"model", "tp", "device", "fault", "max_num_seqs", "max_num_batched_tokens",
         "max_num_queued_reqs", "max_model_len", "kv_blocks"}},
-      {"api", {"kind", "model"}},
+      {"api", {"kind", "model", "headers", "path", "body", "text", "prompt", "terminal"}},
       {"workload", {"prompt_tokens", "output_tokens", "params", "seed"}},
       {"workload.prompt_tokens", {"min", "max"}},
       {"workload.output_tokens", {"min", "max"}},
-      {"stages", {"concurrency", "rate", "arrival", "requests", "duration"}},
+      {"stages", {"concurrency", "rate", "arrival", "requests", "duration", "params"}},
       {"watchdog", {"stall"}},
       {"trace", {"keep"}},
       // Any key may stand under params. These are here for the hint when they stand elsewhere.

@@ -1,10 +1,12 @@
 #include "harness/scenario/server.h"
 
 #include <algorithm>
+#include <array>
 #include <stdexcept>
 
 #include <fmt/core.h>
 
+#include "harness/scenario/placeholders.h"
 #include "harness/scenario/section.h"
 #include "harness/scenario/shell_words.h"
 #include "harness/scenario/url.h"
@@ -16,12 +18,11 @@ namespace {
 
 using Environment = std::map<std::string, std::string>;
 
-constexpr std::string_view port_placeholder = "{port}";
 constexpr int max_tp = 64;
 constexpr int max_engine_size = 100'000'000;
 
 bool mentions_port(std::string_view text) {
-  return text.find(port_placeholder) != std::string_view::npos;
+  return mentions(text, port_placeholder);
 }
 
 EngineServer read_engine(const Section& section) {
@@ -47,12 +48,8 @@ EngineServer read_engine(const Section& section) {
 
 std::string read_url(const Setting& setting) {
   std::string url = setting.text();
-  std::string with_port = url;
-  while (mentions_port(with_port)) {
-    with_port.replace(with_port.find(port_placeholder), port_placeholder.size(), "65535");
-  }
   try {
-    parse_url(with_port);
+    parse_url(fill_in(url, {{port_placeholder, "65535"}}));
   } catch (const std::invalid_argument& error) {
     setting.fail(error.what());
   }
@@ -87,14 +84,14 @@ std::vector<std::string> read_argv(const Setting& setting) {
   return argv;
 }
 
-CommandServer read_command(const Section& server, const Environment& env) {
+CommandServer read_command(const Section& server, const Environment& env, ApiKind api) {
   CommandServer command{read_argv(server.require("command"))};
   if (const auto url = server.find("url")) command.url = read_url(*url);
 
   const bool learns_port =
       std::ranges::any_of(command.argv, mentions_port) ||
       std::ranges::any_of(env, mentions_port, &Environment::value_type::second);
-  if (mentions_port(command.url) && !learns_port) {
+  if (api != ApiKind::standard_input && mentions_port(command.url) && !learns_port) {
     server.fail({"command", "url", "env"},
                 "cannot tell where the command listens; pass it \"{port}\" in an argument or in "
                 "env, or give a url with a fixed port");
@@ -102,17 +99,47 @@ CommandServer read_command(const Section& server, const Environment& env) {
   return command;
 }
 
-RunningServer read_running_server(const Section& server, const Environment& env) {
+RunningServer read_running_server(const Section& server, const Server& so_far, ApiKind api) {
   RunningServer running{read_url(server.require("url"))};
   if (mentions_port(running.url)) {
     server.fail({"url", "command"},
                 "{port} needs a command to pass it to; give the port of the running server");
   }
-  if (!env.empty()) {
-    server.fail({"env", "url", "command", "engine"},
-                "env cannot reach a server that already runs; remove it, or add a command");
-  }
+  const auto refuse = [&](std::string_view key, std::string_view what) {
+    server.fail(
+        {key, "url", "command", "engine"},
+        fmt::format("{} cannot reach a server that already runs; remove it, or add a command",
+                    what));
+  };
+  if (!so_far.env.empty()) refuse("env", "env");
+  if (so_far.shm_bytes) refuse("shm_size", "shm_size");
+  if (so_far.ready && std::holds_alternative<ReadyAtLog>(*so_far.ready))
+    refuse("ready", "ready.log");
+  if (api == ApiKind::standard_input) refuse("url", "api.kind stdin");
   return running;
+}
+
+ReadySign read_ready_sign(const Section& ready, ApiKind api) {
+  const auto path = ready.find("path");
+  const auto port = ready.find("port");
+  const auto log = ready.find("log");
+  const auto status = ready.find("status");
+  if (std::ranges::count(std::array{path.has_value(), port.has_value(), log.has_value()}, true) !=
+      1) {
+    ready.fail({"path", "port", "log"}, "give exactly one of path, port or log");
+  }
+  if (status && !path) ready.fail({"status", "path"}, "status needs a path");
+  if (log) return ReadyAtLog{log->text()};
+  if (api == ApiKind::standard_input) {
+    ready.fail({"path", "port"}, "api.kind stdin makes no connection; give log instead");
+  }
+  if (port) {
+    if (port->node.text == port_placeholder) return ReadyAtPort{};
+    return ReadyAtPort{static_cast<uint16_t>(port->positive_int(UINT16_MAX))};
+  }
+  ReadyAtPath sign{path->request_path()};
+  if (status) sign.status = static_cast<int>(status->whole_number(200, 599));
+  return sign;
 }
 
 Environment read_environment(const Setting& setting) {
@@ -133,13 +160,16 @@ Environment read_environment(const Setting& setting) {
 
 }  // namespace
 
-Server read_server(const Setting& setting) {
+Server read_server(const Setting& setting, ApiKind api) {
   const Section section(setting);
   Server server;
   if (const auto env = section.find("env")) server.env = read_environment(*env);
   if (const auto timeout = section.find("startup_timeout")) {
     server.startup_timeout = timeout->duration();
   }
+  if (const auto ready = section.find("ready"))
+    server.ready = read_ready_sign(Section(*ready), api);
+  if (const auto size = section.find("shm_size")) server.shm_bytes = size->byte_size();
 
   if (const auto engine = section.find_even_if_null("engine")) {
     for (std::string_view rival : {"command", "url"}) {
@@ -148,9 +178,9 @@ Server read_server(const Setting& setting) {
     }
     server.kind = read_engine(Section(*engine));
   } else if (section.find("command")) {
-    server.kind = read_command(section, server.env);
+    server.kind = read_command(section, server.env, api);
   } else if (section.find("url")) {
-    server.kind = read_running_server(section, server.env);
+    server.kind = read_running_server(section, server, api);
   } else {
     section.fail({"engine", "command", "url"}, "one of engine, command or url is required");
   }

@@ -101,6 +101,32 @@ Duration Setting::duration() const {
   }
 }
 
+uint64_t Setting::byte_size() const {
+  const std::string size = yaml::to_lower(yaml::trim(node.text));
+  const size_t unit_start = size.find_last_of("0123456789.") + 1;
+  const auto amount = yaml::to_number(size.substr(0, unit_start));
+  const std::string_view unit = yaml::trim(std::string_view(size).substr(unit_start));
+  double scale = 1;
+  for (const std::string prefix : {"", "k", "m", "g", "t"}) {
+    if (amount && (unit == prefix || unit == prefix + "b" || unit == prefix + "ib")) {
+      const double bytes = *amount * scale;
+      if (bytes >= 0x1p12 && bytes <= 0x1p40) return static_cast<uint64_t>(bytes);
+    }
+    scale *= 1024;
+  }
+  fail_expecting("a size from 4KiB to 1TiB, such as 64M or 1.5GiB");
+}
+
+std::string Setting::request_path() const {
+  std::string line = text();
+  if (!line.starts_with('/')) fail_expecting("a path that starts with /");
+  if (std::ranges::any_of(line,
+                          [](char byte) { return byte <= ' ' || byte > '~' || byte == '#'; })) {
+    fail("percent-encode spaces, # and characters outside ASCII, as in %20");
+  }
+  return line;
+}
+
 std::string_view Setting::choice(std::initializer_list<std::string_view> choices) const {
   const auto word = yaml::trim(node.text);
   const auto* found = std::ranges::find(choices, word);

@@ -26,6 +26,10 @@ struct Setting {
   int positive_int(int max) const;
   double number(double min, double max) const;
   Duration duration() const;
+  // As in 64M or 1.5GiB. Every unit is a power of 1024, as for Docker's --shm-size.
+  uint64_t byte_size() const;
+  // What follows the host in a URL.
+  std::string request_path() const;
   std::string_view choice(std::initializer_list<std::string_view> choices) const;
 
   std::vector<Setting> items() const;

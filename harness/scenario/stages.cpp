@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "harness/scenario/params.h"
 #include "harness/scenario/section.h"
 #include "harness/scenario/yaml/scalars.h"
 
@@ -75,18 +76,26 @@ Stage read_limits(const Section& section) {
 
 }  // namespace
 
-std::vector<Stage> read_stages(const Setting& setting) {
+std::vector<Stage> read_stages(const Setting& setting, ApiKind api) {
   std::vector<Stage> stages;
   for (const Setting& item : setting.items()) {
     const Section section(item);
     const auto rates = section.find("rate");
     const auto loads = rates ? read_open_loops(section, *rates) : read_closed_loops(section);
     Stage stage = read_limits(section);
+    if (const auto params = section.find("params")) {
+      stage.params_json = read_params_as_json(*params, api);
+    }
     if (stages.size() + loads.size() > max_stages) {
       section.fail({"concurrency", "rate"},
                    fmt::format("a scenario may have at most {} stages", max_stages));
     }
     for (const Load& load : loads) {
+      const auto* closed = std::get_if<ClosedLoop>(&load);
+      if (api == ApiKind::standard_input && (closed == nullptr || closed->concurrency > 1)) {
+        section.fail({"concurrency", "rate"},
+                     "api.kind stdin types one prompt at a time; use concurrency: 1");
+      }
       stage.load = load;
       stages.push_back(stage);
     }

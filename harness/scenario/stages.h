@@ -8,6 +8,6 @@
 namespace llmbench::harness {
 
 // A list under concurrency or rate gives one stage per value.
-std::vector<Stage> read_stages(const Setting& setting);
+std::vector<Stage> read_stages(const Setting& setting, ApiKind api);
 
 }  // namespace llmbench::harness

@@ -71,7 +71,8 @@ Url parse_url(std::string_view text) {
           "the URL holds a space or a character outside ASCII");
 
   std::string host = take_host(authority);
-  return {std::move(host), read_port(authority), read_base_path(path)};
+  return {std::move(host), read_port(authority), read_base_path(path),
+          path.ends_with("/v1") || path.ends_with("/v1/")};
 }
 
 }  // namespace llmbench::harness

@@ -143,7 +143,7 @@ TEST(Scenario, PointsAtMisspeltAndMisplacedKeys) {
       {minimal + "api: {gates: []}",
        R"(s.yaml:3:7: unknown key "gates" in api; it belongs at the top level)"},
       {minimal + "api: {colour: 1}",
-       R"(s.yaml:3:7: unknown key "colour" in api; expected kind or model)"},
+       R"(s.yaml:3:7: unknown key "colour" in api; expected kind, model, headers)"},
   });
 }
 
@@ -153,7 +153,7 @@ TEST(Scenario, RefusesWrongValues) {
       {"- 1", "s.yaml:1:1: expected a scenario"},
       {"server: {engine: {}}", R"(s.yaml:1:1: "stages" is required)"},
       {minimal + "api: {kind: triton-grpc}",
-       R"(s.yaml:3:13: api.kind: expected openai-chat or openai-completions, found "triton-grpc")"},
+       R"(s.yaml:3:13: api.kind: expected openai-chat, openai-completions, http or stdin, found "triton-grpc")"},
       {minimal + "watchdog: 10s", "s.yaml:3:11: watchdog: expected a map with keys such as stall"},
       {minimal + "watchdog: {stall: 0}",
        "s.yaml:3:19: watchdog.stall: expected a duration of at least 1ms"},

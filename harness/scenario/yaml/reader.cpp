@@ -11,6 +11,7 @@
 #include <yaml-cpp/exceptions.h>
 #include <yaml-cpp/parser.h>
 
+#include "harness/scenario/placeholders.h"
 #include "harness/scenario/yaml/encoding.h"
 #include "harness/scenario/yaml/scalars.h"
 #include "harness/scenario/yaml/syntax_errors.h"
@@ -19,9 +20,6 @@ namespace llmbench::harness::yaml {
 namespace {
 
 using Kind = TreeNode::Kind;
-
-// To YAML this is a map, but nobody who leaves it unquoted means one.
-constexpr std::string_view port_placeholder = "{port}";
 
 // A list or map whose end has not been seen.
 struct OpenCollection {
@@ -53,7 +51,7 @@ struct OpenCollection {
                                   first->second.line()));
     }
     if (value.is_null()) {
-      if (!is_placeholder()) refuse_key_without_colon(key);
+      if (!placeholder()) refuse_key_without_colon(key);
       value.origin = key.origin;  // yaml-cpp places an empty value at whatever follows it
     }
     if (key.text == "<<" && !name.quoted) {
@@ -63,12 +61,14 @@ struct OpenCollection {
     }
   }
 
-  bool is_placeholder() const {
-    return in_flow && node.origin.rest().starts_with(port_placeholder);
+  // To YAML {port} is a map, but nobody who leaves it unquoted means one.
+  std::optional<std::string_view> placeholder() const {
+    return in_flow ? leading_placeholder(node.origin.rest()) : std::nullopt;
   }
 
   TreeNode finish() && {
-    if (is_placeholder()) return {Kind::scalar, node.origin, std::string(port_placeholder), true};
+    if (const auto name = placeholder())
+      return {Kind::scalar, node.origin, std::string(*name), true};
     for (TreeNode& defaults : merged) {
       if (!defaults.is_map()) defaults.origin.fail("<< merges a map, or a list of maps");
       for (Entry& entry : defaults.entries) {

@@ -6,6 +6,7 @@
 
 #include <fmt/core.h>
 
+#include "harness/scenario/placeholders.h"
 #include "harness/scenario/yaml/scalars.h"
 #include "harness/scenario/yaml/typography.h"
 
@@ -90,8 +91,14 @@ void explain_syntax_error(const Origin& origin, std::string_view message) {
   refuse_slips_on_line({origin.source, start});
   if (start > 0) refuse_slips_on_line({origin.source, line_start(text, start - 1)});
 
-  if (origin.rest().starts_with("{port}")) {
-    origin.fail("inside [ ] or { }, quote a value that holds {port}");
+  if (const auto name = leading_placeholder(origin.rest())) {
+    origin.fail(fmt::format("inside [ ] or {{ }}, quote a value that holds {}", *name));
+  }
+  const std::string_view before = trim(text.substr(start, origin.offset - start));
+  if (const size_t brace = before.rfind('{'); brace != npos) {
+    if (const auto name = leading_placeholder(before.substr(brace)); name == before.substr(brace)) {
+      origin.fail(fmt::format("quote a value that starts with {}", *name));
+    }
   }
   for (auto [theirs, ours] : explanations) {
     if (message.starts_with(theirs)) origin.fail(ours);
