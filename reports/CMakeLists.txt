@@ -14,3 +14,6 @@ add_library(reports STATIC
   readers/snapshot_file.cpp render/snapshot.cpp
   trace/debug_info.cpp trace/reader.cpp trace/symbols.cpp)
 target_link_libraries(reports PUBLIC reports_model PRIVATE PkgConfig::dw)
+
+target_sources(reports PRIVATE
+  diagnose/growth.cpp diagnose/holdings.cpp diagnose/leaks.cpp diagnose/load_history.cpp)

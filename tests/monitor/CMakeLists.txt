@@ -1,1 +1,1 @@
-llmbench_test(monitor_test SOURCES monitor_test.cpp LIBRARIES harness)
+llmbench_test(monitor_test SOURCES leaks_test.cpp monitor_test.cpp LIBRARIES harness)
