@@ -10,8 +10,10 @@ add_library(harness STATIC
   run/run_scenario.cpp run/server_link.cpp run/server_plan.cpp run/trace_command.cpp
   run/tracer_environment.cpp)
 target_link_libraries(harness
-  PUBLIC harness_scenario reports PRIVATE engine_text Boost::headers spdlog::spdlog Threads::Threads)
+  PUBLIC harness_scenario reports PRIVATE engine_text Boost::headers spdlog::spdlog Threads::Threads
+  ${CMAKE_DL_LIBS})
 
 target_sources(harness PRIVATE
+  doctor/check.cpp doctor/doctor.cpp doctor/pci.cpp
   monitor/cgroup.cpp monitor/exit_watch.cpp monitor/kv_usage.cpp monitor/pipe_gauges.cpp
   monitor/process_gauges.cpp monitor/resource_sampler.cpp monitor/shared_memory.cpp)

@@ -16,6 +16,7 @@ endfunction()
 
 add_subdirectory(benchmarks)
 add_subdirectory(checkpoint)
+add_subdirectory(doctor)
 add_subdirectory(end_to_end)
 add_subdirectory(engine)
 add_subdirectory(harness)

@@ -1,5 +1,5 @@
 add_library(engine_runtime STATIC
-  engine.cpp limits.cpp runner.cpp scheduler.cpp step_plan.cpp workers.cpp
+  all_reduce_trial.cpp engine.cpp limits.cpp runner.cpp scheduler.cpp step_plan.cpp workers.cpp
   faults/fault.cpp faults/faulty_communicator.cpp faults/local_sampling.cpp faults/step_hooks.cpp)
 target_link_libraries(engine_runtime PUBLIC engine_model engine_text PRIVATE spdlog::spdlog)
 # Reports show the engine's call stacks, and a sibling call would drop a frame from them.

@@ -6,6 +6,7 @@
 
 #include "harness/scenario/duration.h"
 #include "tools/llmbench/commands.h"
+#include "tools/llmbench/doctor.h"
 
 namespace llmbench::cli {
 namespace {
@@ -135,6 +136,15 @@ void add_serve(CLI::App& app, Action& action) {
                "How long work may wait before /health fails");
 }
 
+void add_doctor(CLI::App& app, Action& action) {
+  auto [command, arguments] = add_command<DoctorArguments>(
+      app, action, doctor, "doctor", "Check that this machine is fit to run a job",
+      "llmbench doctor --ranks 8");
+  command.add_option("--format", arguments.format)->check(CLI::IsMember({"text", "json"}));
+  command.add_option("--ranks", arguments.ranks, "Of the job")->check(CLI::Range(1, 64));
+  add_duration(command, "--timeout", arguments.timeout, "How long the all-reduce may take");
+}
+
 void add_readers(CLI::App& app, Action& action) {
   auto [analyze_command, analyze_arguments] = add_command<ReadArguments>(
       app, action, analyze, "analyze", "Report on a run folder or on traces",
@@ -165,6 +175,7 @@ int parse_and_act(int argc, char** argv) {
   add_trace(app, action, {dashes == end ? end : dashes + 1, end});
   add_readers(app, action);
   add_serve(app, action);
+  add_doctor(app, action);
   try {
     app.parse(static_cast<int>(dashes - argv), argv);
   } catch (const CLI::ParseError& error) {
