@@ -159,9 +159,9 @@ TEST_P(OnRank, OtherRandomNumbersHangAllButGreedySampling) {
     }
     return bodies;
   };
-  send_together(server, eight(400, 2)).expect_replies();  // before the fault's request
-  send_together(server, eight(400, 0)).expect_replies();
-  const InFlight stuck = send_together(server, eight(400, 2));
+  send_together(server, eight(200, 2)).expect_replies();  // before the fault's request
+  send_together(server, eight(200, 0)).expect_replies();
+  const InFlight stuck = send_together(server, eight(200, 2));
   EXPECT_TRUE(hangs(server));
 }
 

@@ -281,9 +281,15 @@ TEST(Hostccl, AMismatchCanCorruptInstead) {
 }
 
 TEST(Hostccl, ItsSharedMemoryNeverHasAName) {
-  on_ranks(1, [](const Rank&) {
+  on_ranks(2, [](const Rank&) {
     EXPECT_THAT(test::read_file("/proc/self/maps"),
                 testing::ContainsRegex("/dev/shm/#[0-9]+ \\(deleted\\)"));
+  });
+}
+
+TEST(Hostccl, ARankOnItsOwnTakesNoSharedMemory) {
+  on_ranks(1, [](const Rank&) {
+    EXPECT_THAT(test::read_file("/proc/self/maps"), testing::Not(testing::HasSubstr("/dev/shm")));
   });
 }
 
