@@ -24,6 +24,15 @@ bool hosts_unrelated_work(pid_t pid) {
          std::ranges::find(hosts, name) != hosts.end();
 }
 
+// A script or a `sh -c` between the launcher and a rank has the rank's variables. So may a login
+// shell, in a container or under srun.
+bool wraps_rank(pid_t pid, int rank) {
+  const std::string line = read_proc(pid, "cmdline");
+  const auto words = split_at(line, {"\0", 1});
+  const bool runs_one_command = words.size() > 2 && words[1] == "-c";
+  return pid > 1 && process_rank(pid) == rank && (runs_one_command || !hosts_unrelated_work(pid));
+}
+
 // Python's multiprocessing gives its workers no rank.
 bool is_spawned_worker(pid_t pid) {
   return read_proc(pid, "cmdline").find("--multiprocessing-fork") != std::string::npos;
@@ -38,11 +47,8 @@ bool share_rendezvous(pid_t one, pid_t other) {
 std::vector<pid_t> roots_of_job(pid_t pid) {
   const auto rank = process_rank(pid);
   if (!rank && !is_spawned_worker(pid)) return {pid};
-  // A wrapper between the launcher and the rank has the rank's variables.
   pid_t top = pid;
-  while (rank && parent_of(top) > 1 && process_rank(parent_of(top)) == rank &&
-         !hosts_unrelated_work(parent_of(top)))
-    top = parent_of(top);
+  while (rank && wraps_rank(parent_of(top), *rank)) top = parent_of(top);
   const pid_t launcher = parent_of(top);
   if (!hosts_unrelated_work(launcher)) return {launcher};
 

@@ -3,11 +3,14 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <cerrno>
 
 namespace llmbench::harness {
 
 ProcessMemory::ProcessMemory(pid_t pid)
-    : pid_(pid), file_(open(proc_path(pid, "mem").c_str(), O_RDONLY | O_CLOEXEC)) {}
+    : pid_(pid),
+      file_(open(proc_path(pid, "mem").c_str(), O_RDONLY | O_CLOEXEC)),
+      was_refused_(!file_ && (errno == EACCES || errno == EPERM)) {}
 
 std::string ProcessMemory::bytes(uint64_t address, size_t size) const {
   std::string content(size, '\0');

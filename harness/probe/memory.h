@@ -26,6 +26,7 @@ class ProcessMemory {
 
   pid_t pid() const { return pid_; }
   bool is_readable() const { return static_cast<bool>(file_); }
+  bool was_refused() const { return was_refused_; }
 
   // As many of the bytes as can be read.
   std::string bytes(uint64_t address, size_t size) const;
@@ -44,6 +45,7 @@ class ProcessMemory {
  private:
   pid_t pid_;
   OwnedFd file_;
+  bool was_refused_;
   std::vector<Mapping> mappings_;
 };
 

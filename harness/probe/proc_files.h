@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <charconv>
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -12,6 +13,12 @@
 #include <vector>
 
 namespace llmbench::harness {
+
+using Deadline = std::chrono::steady_clock::time_point;
+
+inline bool has_passed(Deadline deadline) {
+  return std::chrono::steady_clock::now() >= deadline;
+}
 
 class OwnedFd {
  public:

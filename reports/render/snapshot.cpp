@@ -1,8 +1,6 @@
 #include "reports/render/snapshot.h"
 
 #include <algorithm>
-#include <cmath>
-#include <cstring>
 #include <map>
 #include <ranges>
 #include <set>
@@ -115,11 +113,26 @@ std::string render_pipe(const SystemCall& call) {
                              writes ? "reading" : "writing", describe_holders(pipe, writes)));
 }
 
+// Of the C library, only the function that the program called: not its insides, nor thread
+// start-up.
+std::span<const Frame> without_c_library(std::span<const Frame> stack) {
+  const auto is_in_it = [](const Frame& frame) {
+    const std::string_view module = file_name(frame.module);
+    return module.starts_with("libc.so") || module.starts_with("libc-") ||
+           module.starts_with("libpthread") || frame.function == "_start";
+  };
+  const auto first = std::ranges::find_if_not(stack, is_in_it);
+  if (first == stack.end()) return stack;
+  while (is_in_it(stack.back())) stack = stack.first(stack.size() - 1);
+  return {first == stack.begin() ? first : first - 1, stack.end()};
+}
+
 // Beside a Python stack, the interpreter's own frames say nothing.
-std::span<const Frame> outside_interpreter(const Stack& native) {
-  return {native.begin(), std::ranges::find_if(native, [](const Frame& frame) {
-            return frame.function.starts_with("_PyEval_");
-          })};
+std::span<const Frame> above_interpreter(std::span<const Frame> stack) {
+  const auto loop = std::ranges::find_if(
+      stack, [](const Frame& frame) { return frame.function.starts_with("_PyEval_"); });
+  if (loop == stack.end()) return stack;
+  return {stack.begin(), std::ranges::find(stack, loop->module, &Frame::module)};
 }
 
 std::string render_stack(std::span<const Frame> stack, size_t most) {
@@ -128,19 +141,21 @@ std::string render_stack(std::span<const Frame> stack, size_t most) {
   for (Frame frame : stack.first(shown)) {
     if (frame.function.size() > most_function_bytes)
       frame.function = frame.function.substr(0, most_function_bytes) + "…";
-    text += line(6, describe_frame(frame));
+    const bool has_place = frame.line > 0 || !frame.module.empty();
+    text += line(6, has_place ? describe_frame(frame) : frame.function);
   }
   if (shown < stack.size()) text += line(6, fmt::format("… {} more", stack.size() - shown));
   return text;
 }
 
 std::string render_stacks(const ThreadSnapshot& thread, bool is_main) {
+  const auto native = without_c_library(thread.native);
   if (thread.python.empty()) {
     const bool matters = is_main || thread.state == 'R';
-    return render_stack(thread.native, matters ? most_frames : most_frames_of_background_thread);
+    return render_stack(native, matters ? most_frames : most_frames_of_background_thread);
   }
-  return render_stack(outside_interpreter(thread.native), most_frames_beside_python) +
-         line(4, "Python:") + render_stack(thread.python, most_frames);
+  return render_stack(above_interpreter(native), most_frames_beside_python) + line(4, "Python:") +
+         render_stack(thread.python, most_frames);
 }
 
 std::string describe_cpu(double share) {
@@ -178,11 +193,8 @@ std::string render_threads(const ProcessSnapshot& process, Detail detail) {
 }
 
 std::string describe_end(const ProcessSnapshot& process) {
-  if (process.exit_code) return fmt::format(": exited with status {}", *process.exit_code);
-  if (!process.exit_signal) return process.stopped ? ": stopped" : "";
-  const char* name = sigabbrev_np(*process.exit_signal);
-  return fmt::format(": died of signal {}{}", *process.exit_signal,
-                     name != nullptr ? fmt::format(" (SIG{})", name) : "");
+  if (!process.exit_code && !process.exit_signal) return process.stopped ? ": stopped" : "";
+  return ": " + describe_exit({.code = process.exit_code, .signal = process.exit_signal});
 }
 
 std::string identify(const ProcessSnapshot& process) {

@@ -1,0 +1,51 @@
+#include "harness/probe/snapshot_board.h"
+
+#include <set>
+
+#include <fmt/format.h>
+
+namespace llmbench::harness {
+
+void SnapshotBoard::post(const reports::Snapshot& snapshot, const NativeStacks& native) {
+  const std::scoped_lock lock(mutex_);
+  snapshot_ = snapshot;
+  native_ = native;
+}
+
+void SnapshotBoard::post_function(const Site& site, std::string function) {
+  const std::scoped_lock lock(mutex_);
+  names_[site].frames[0].function = std::move(function);
+}
+
+void SnapshotBoard::post_frames(const Site& site, reports::Stack frames) {
+  const std::scoped_lock lock(mutex_);
+  names_[site] = {std::move(frames), true};
+}
+
+reports::Snapshot SnapshotBoard::read() {
+  const std::scoped_lock lock(mutex_);
+  reports::Snapshot snapshot = snapshot_;
+  std::set<std::string_view> unfinished;
+  for (auto& process : snapshot.processes) {
+    for (auto& thread : process.threads) {
+      for (const Site& site : native_[thread.tid]) {
+        const Name& name = names_[site];
+        if (!name.is_final) unfinished.insert(reports::file_name(site.module->path));
+        for (reports::Frame frame : name.frames) {
+          frame.module = site.module->path;
+          frame.address = site.address;
+          thread.native.push_back(std::move(frame));
+        }
+      }
+    }
+  }
+  if (!unfinished.empty()) {
+    snapshot.missing.push_back(
+        fmt::format("Time ran out before all functions and lines were looked up in {}. addr2line "
+                    "can give them from the frames' addresses.",
+                    fmt::join(unfinished, ", ")));
+  }
+  return snapshot;
+}
+
+}  // namespace llmbench::harness
