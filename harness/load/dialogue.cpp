@@ -22,7 +22,7 @@ void Dialogue::send(const Prompt& prompt, Exchange exchange) {
 // text, and may be blank only if the program has never repeated its prompt.
 bool Dialogue::is_reply(std::string_view text) const {
   if (prompt_ == "\n" || text.find_first_not_of(" \t\r\n") != std::string_view::npos) return true;
-  return !text.empty() && prompts_unasked_ <= 1;
+  return (!text.empty() || prompt_.starts_with('\n')) && prompts_unasked_ <= 1;
 }
 
 void Dialogue::hear(std::string_view output, int64_t time_ns) {

@@ -34,7 +34,7 @@ class Dialogue final : public Protocol {
   std::string prompt_;
   Keyboard type_;
   std::optional<Exchange> exchange_;
-  std::string output_;  // since the last prompt or request
+  std::string output_ = "\n";  // since the last prompt or request; the first begins a line
   int64_t prompts_unasked_ = 0;
 };
 

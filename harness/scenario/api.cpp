@@ -74,8 +74,8 @@ Headers read_headers(const Setting& setting) {
       header.fail("llmbench frames each request itself; remove this header");
     }
     const std::string value(yaml::trim(expand_variables(header)));
-    if (std::ranges::any_of(value, [](unsigned char byte) { return std::iscntrl(byte) != 0; })) {
-      header.fail("a header's value may not hold a line break or another control character");
+    if (std::ranges::any_of(value, [](char byte) { return byte < ' ' || byte > '~'; })) {
+      header.fail("a header's value must be printable ASCII, with no line break");
     }
     headers.emplace_back(name.text, value);
   }

@@ -25,7 +25,8 @@ namespace llmbench::harness {
 namespace {
 
 constexpr int max_tokens = 10'000'000;
-constexpr const char* engine_prompt = "> ";
+// Only at the start of a line, since a reply may hold those characters too.
+constexpr const char* engine_prompt = "\n> ";
 
 LengthRange read_length(const Setting& setting) {
   if (setting.node.is_list()) setting.fail_expecting("a number, or {min: 16, max: 256}");

@@ -166,6 +166,14 @@ TEST_F(Typing, LinesAndRepliesMayBeLongerThanAPipeOrATerminalHolds) {
   }
 }
 
+TEST_F(Typing, TheEngineIsStartedInteractively) {
+  const Finished result =
+      run("server: {engine: {tp: 2}}\napi: {kind: stdin}\nstages: [{requests: 3}]");
+  ASSERT_EQ(result.code, 0) << result.out << result.err;
+  EXPECT_EQ(stage()["requests"]["completed"], 3);
+  EXPECT_GT(report()["ranks"][1]["collectives"], 3 * 32);
+}
+
 TEST_F(Typing, AProgramThatNeverReadsIsAHang) {
   const Finished result = run_script("printf '> '; exec sleep 100", "prompt: '> '", "",
                                      "workload: {prompt_tokens: 30000}\nwatchdog: {stall: 500ms}");

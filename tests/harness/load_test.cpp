@@ -265,6 +265,8 @@ TEST(Dialogue, AReplyEndsAtThePromptButNotAtAnotherRanks) {
   EXPECT_EQ(reply_between("> ", "> > one\n> "), 1);
   EXPECT_EQ(reply_between("> ", "\n> "), 1);
   EXPECT_EQ(reply_between("\n> \n> ", "\n> "), std::nullopt);
+  EXPECT_EQ(reply_between("> ", "a -> b\n> ", "\n> "), 3);
+  EXPECT_EQ(reply_between("> ", "\n> ", "\n> "), 0);
   EXPECT_EQ(reply_between("Welcome\n", "one two\nthree\n", std::nullopt), 2);
 }
 
