@@ -4,6 +4,10 @@ add_library(harness STATIC
   load/body_template.cpp load/console.cpp load/dialogue.cpp load/event_loop.cpp load/http_client.cpp
   load/http_protocol.cpp load/load_generator.cpp load/openai.cpp load/parameters.cpp load/sse.cpp
   load/workload.cpp
+  probe/activity.cpp probe/descriptors.cpp probe/job.cpp probe/memory.cpp probe/pipes.cpp
+  probe/proc_files.cpp probe/process.cpp probe/snapshot.cpp probe/sockets.cpp probe/software.cpp
+  probe/system_calls.cpp run/divergence_watch.cpp run/job_watch.cpp run/kv_poller.cpp
+  run/snapshot_job.cpp
   run/launch.cpp run/process_tree.cpp run/progress_line.cpp run/readiness.cpp run/recording.cpp
   run/run_scenario.cpp run/server_link.cpp run/server_plan.cpp run/trace_command.cpp
   run/tracer_environment.cpp)

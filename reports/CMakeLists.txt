@@ -5,9 +5,11 @@ target_link_libraries(reports_model
 
 # trace/writer.cpp is built into the tracer.
 add_library(reports STATIC
-  diagnose/calls.cpp diagnose/deaths.cpp diagnose/diagnose.cpp diagnose/doubts.cpp
-  diagnose/habits.cpp diagnose/mismatch.cpp diagnose/performance.cpp diagnose/stall.cpp
-  diagnose/transfer_mismatch.cpp diagnose/waits.cpp
+  diagnose/activity.cpp diagnose/bypass.cpp diagnose/calls.cpp diagnose/deaths.cpp
+  diagnose/diagnose.cpp diagnose/doubts.cpp diagnose/exceptions.cpp diagnose/habits.cpp
+  diagnose/host_stall.cpp diagnose/idleness.cpp diagnose/mismatch.cpp diagnose/performance.cpp
+  diagnose/requests.cpp diagnose/shared_memory.cpp diagnose/sides.cpp diagnose/stall.cpp
+  diagnose/stragglers.cpp diagnose/transfer_mismatch.cpp diagnose/untraced.cpp diagnose/waits.cpp
   readers/inputs.cpp readers/resource_log.cpp readers/run_folder.cpp readers/trace_set.cpp
   readers/traces.cpp
   render/dump.cpp render/json.cpp render/table.cpp render/text.cpp

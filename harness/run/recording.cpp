@@ -11,9 +11,9 @@
 
 #include "harness/load/event_loop.h"
 #include "harness/probe/process.h"
-#include "harness/run/launch.h"
 #include "reports/diagnose/diagnose.h"
 #include "reports/readers/inputs.h"
+#include "reports/readers/snapshot_file.h"
 #include "reports/render/render.h"
 #include "reports/trace/symbols.h"
 
@@ -63,74 +63,40 @@ reports::Manifest stamped(reports::Manifest manifest) {
   return manifest;
 }
 
+bool has_ended(pid_t pid) {
+  const std::optional<ProcessStatus> status = process_status(pid);
+  return !status || status->has_ended();
+}
+
+}  // namespace
+
 bool is_visible(const trace::Header& header) {
   return header.pid_namespace == pid_namespace() &&
          host_name().compare(0, std::string::npos, header.host.data(),
                              strnlen(header.host.data(), header.host.size())) == 0;
 }
 
-// Empty if the process runs, or is where we cannot see it.
-std::optional<reports::ProcessExit> exit_of(const trace::Header& header) {
-  if (!is_visible(header)) return std::nullopt;
-  const std::optional<ProcessStatus> status = process_status(header.pid);
-  if (!status) return reports::ProcessExit{header.pid, now_ns()};
-  if (status->has_ended()) return make_exit(header.pid, status->wait_status);
-  return std::nullopt;
-}
-
 std::span<const trace::LaneHeader> lanes_of(const trace::Header& header) {
   return std::span(header.lanes).first(std::min(header.lane_count, trace::max_lanes));
 }
 
-}  // namespace
-
 Recording::Recording(const std::optional<fs::path>& folder, reports::Manifest manifest)
-    : stall_(manifest.stall_s),
-      folder_(make_folder(folder, manifest.name)),
-      writer_(folder_, stamped(std::move(manifest))) {}
+    : folder_(make_folder(folder, manifest.name)), writer_(folder_, stamped(std::move(manifest))) {}
 
-std::vector<reports::ProcessExit> Recording::observe() {
-  std::vector<reports::ProcessExit> exits;
+void Recording::capture(reports::Ending ending, const reports::Snapshot* snapshot,
+                        const IsAdvancing& is_advancing) {
+  reports::Capture capture{.ending = ending, .has_snapshot = snapshot != nullptr};
   for (const fs::path& file : trace::list_traces(traces())) {
-    const auto header = ended_traces_.contains(file) ? std::nullopt : trace::peek_header(file);
-    if (!header) continue;
-    const std::optional<reports::ProcessExit> exit = exit_of(*header);
-    const auto lanes = lanes_of(*header);
-    for (size_t lane = 0; lane < lanes.size(); ++lane) {
-      if (lanes[lane].progress == 0) continue;  // it has no communicator, so it is not a rank
-      rank_pids_.insert(header->pid);
-      watchdogs_[{file, lane}].observe(lanes[lane].progress, now_ns());
-      if (exit) watchdogs_.erase({file, lane});
-    }
-    if (exit) ended_traces_.insert(file);
-    if (exit && is_rank(header->pid)) exits.push_back(*exit);
-  }
-  return exits;
-}
-
-std::set<Recording::RankId> Recording::stalled_ranks() const {
-  std::set<RankId> stalled;
-  for (const auto& [rank, watchdog] : watchdogs_) {
-    if (watchdog.quiet() >= stall_) stalled.insert(rank);
-  }
-  return stalled;
-}
-
-void Recording::capture(reports::Ending ending) {
-  reports::Capture capture{ending};
-  for (const fs::path& file : trace::list_traces(traces())) {
-    const std::optional<trace::Header> header = trace::peek_header(file);
-    if (!header) continue;
+    if (!trace::peek_header(file)) continue;
+    const trace::Reader trace(file);
     reports::TraceMark& mark = capture.traces[file.filename()];
-    mark.definition_bytes = header->definition_bytes_used;
-    for (const trace::LaneHeader& lane : lanes_of(*header)) {
-      // Half the limit, since the ranks of one hang stop a little after each other.
-      const auto watchdog = watchdogs_.find({file, mark.lanes.size()});
-      mark.lanes.push_back(
-          {lane.calls, watchdog != watchdogs_.end() && watchdog->second.quiet() < stall_ / 2});
-    }
+    mark.definition_bytes = trace.header().definition_bytes_used;
+    mark.open_ranges = trace.open_ranges();
+    for (const trace::LaneHeader& lane : lanes_of(trace.header()))
+      mark.lanes.push_back({lane.calls, is_advancing && is_advancing(file, mark.lanes.size())});
   }
   capture.time_ns = now_ns();
+  if (snapshot != nullptr) reports::write_snapshot(folder_ / files::snapshot, *snapshot);
   writer_.captured(capture);
 }
 
@@ -146,7 +112,7 @@ void Recording::save(const reports::Report& report) const {
 void Recording::trim_traces() const {
   for (const fs::path& file : trace::list_traces(traces())) {
     const std::optional<trace::Header> header = trace::peek_header(file);
-    if (header && exit_of(*header)) trace::trim(file);
+    if (header && is_visible(*header) && has_ended(header->pid)) trace::trim(file);
   }
 }
 

@@ -1,18 +1,21 @@
 #pragma once
 
 #include <filesystem>
-#include <map>
+#include <functional>
 #include <optional>
-#include <set>
-#include <vector>
+#include <span>
 
-#include "harness/run/watchdog.h"
 #include "reports/model/report.h"
 #include "reports/readers/run_folder.h"
+#include "reports/trace/reader.h"
 
 namespace llmbench::harness {
 
-// A run folder while it is being filled, for `run` and `trace` alike.
+// Whether the trace's pid means something here.
+bool is_visible(const trace::Header& header);
+std::span<const trace::LaneHeader> lanes_of(const trace::Header& header);
+
+// A run folder while it is being filled, for `run`, `trace` and `snapshot` alike.
 class Recording {
  public:
   // With no `folder`, a new one under llmbench-runs/. Refuses one that already holds a run.
@@ -22,16 +25,10 @@ class Recording {
   std::filesystem::path traces() const { return folder_ / reports::run_folder::traces; }
   reports::RunWriter& writer() { return writer_; }
 
-  // Reads only the traces' headers and /proc, so it is cheap enough to poll. Returns the ranks that
-  // have ended since the last call.
-  std::vector<reports::ProcessExit> observe();
-  // Live ranks whose calls have stood still for the stall limit, as a trace and a lane.
-  using RankId = std::pair<std::filesystem::path, size_t>;
-  std::set<RankId> stalled_ranks() const;
-  bool is_rank(int pid) const { return rank_pids_.contains(pid); }
-
   // Marks now as the moment that the report is about.
-  void capture(reports::Ending ending);
+  using IsAdvancing = std::function<bool(const std::filesystem::path& trace, size_t lane)>;
+  void capture(reports::Ending ending, const reports::Snapshot* snapshot = nullptr,
+               const IsAdvancing& is_advancing = {});
 
   // Resolves source lines, and diagnoses the folder as `llmbench analyze` would.
   reports::Report analyze() const;
@@ -41,12 +38,8 @@ class Recording {
   void trim_traces() const;
 
  private:
-  std::chrono::duration<double> stall_;
   std::filesystem::path folder_;
   reports::RunWriter writer_;
-  std::set<int> rank_pids_;
-  std::map<RankId, Watchdog> watchdogs_;
-  std::set<std::filesystem::path> ended_traces_;
 };
 
 }  // namespace llmbench::harness

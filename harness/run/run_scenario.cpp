@@ -9,9 +9,10 @@
 #include <fmt/core.h>
 
 #include "harness/load/load_generator.h"
+#include "harness/run/job_watch.h"
+#include "harness/run/kv_poller.h"
 #include "harness/run/process_tree.h"
 #include "harness/run/progress_line.h"
-#include "harness/run/recording.h"
 #include "harness/run/server_link.h"
 #include "harness/run/server_plan.h"
 #include "harness/run/watchdog.h"
@@ -27,6 +28,10 @@ using reports::Outcome;
 constexpr auto tick = 100ms;
 constexpr auto longest_tick = 2s;  // beyond which llmbench was not running
 constexpr size_t log_lines_shown = 20;
+// In stall limits: how long a slow job, and one that does not stream but makes calls, may be
+// silent.
+constexpr int patience_with_slowness = 10;
+constexpr int patience_with_calls = 30;
 
 double seconds(Duration duration) {
   return std::chrono::duration<double>(duration).count();
@@ -58,6 +63,17 @@ void raise_descriptor_limit() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+bool has_fault(const reports::Report& report) {
+  return report.verdict == reports::Verdict::fault;
+}
+
+// A server that dies or hangs by itself before it is ready is set up wrongly, and its log says
+// more.
+bool is_about_the_ranks(const reports::Report& report) {
+  return has_fault(report) && report.findings[0].kind != reports::FindingKind::dead_rank &&
+         report.findings[0].kind != reports::FindingKind::host_stall;
+}
+
 class ScenarioRun {
  public:
   ScenarioRun(const Scenario& scenario, const Installation& installation,
@@ -84,16 +100,18 @@ class ScenarioRun {
   }
 
   RunResult run() {
-    loop_.every(tick, [this] { load_ ? watch_load() : watch_startup(); });
+    loop_.every(tick, [this] {
+      if (!ending_) load_ ? watch_load() : watch_startup();
+    });
     watch_startup();
     loop_.run_until([&] { return ending_ || link_.probe().ready(); });
     if (!ending_) send_load();
     progress_.clear();
 
     const bool interrupted = ending_ == Ending::interrupted;
-    recording_.capture(*ending_);
+    if (!captured_) capture(*ending_);
     if (load_) load_->abandon(fate_of_unfinished());
-    if (server_) stop_server(ending_ == Ending::completed ? 5s : 500ms);
+    if (server_) stop_server(ending_ == Ending::completed ? 5s : 200ms);
     recording_.trim_traces();
     RunResult result{recording_.analyze(), recording_.folder(), interrupted};
     recording_.save(result.report);
@@ -118,16 +136,38 @@ class ScenarioRun {
     }
     server_.emplace(*plan_.command, log_file(),
                     Surroundings{link_.streams_for_server(), scenario_.server.shm_bytes});
-    recording_.writer().launched(server_->root());
+    job_.emplace(recording_, server_->root(), scenario_.stall);
   }
 
   void stop_server(std::chrono::milliseconds grace) {
+    kv_poller_.reset();
+    job_.reset();
     server_->stop(grace);
     link_.finish_log();
   }
 
+  void capture(Ending ending) {
+    if (!job_) return recording_.capture(ending);
+    if (ending == Ending::stalled || ending == Ending::diverged)
+      return job_->capture_with_snapshot(ending);
+    if (ending == Ending::completed) job_->sampler().sample_now();
+    job_->capture(ending);
+  }
+
+  // Ends the run here if `is_final` holds for the report of this moment.
+  void examine(Ending ending, const std::function<bool(const reports::Report&)>& is_final) {
+    if (load_) recording_.writer().requests_waiting(load_->unfinished(Outcome::hung));
+    capture(ending);
+    captured_ = is_final(recording_.analyze());
+    if (captured_) ending_ = ending;
+    if (!captured_) job_->resume();
+    last_look_ns_ = now_ns();
+  }
+
   Outcome fate_of_unfinished() const {
     if (ending_ == Ending::stalled) return Outcome::hung;
+    // A mismatch need not hang, and tokens may have come while it was examined.
+    if (ending_ == Ending::diverged && job_->stands_still()) return Outcome::hung;
     return ending_ == Ending::exited ? Outcome::failed : Outcome::interrupted;
   }
 
@@ -137,26 +177,36 @@ class ScenarioRun {
                    fmt::format("{:.0f} s{}", seconds(waited),
                                waited > 2s ? ", " + link_.probe().obstacle() : ""));
     if (!server_ && link_.probe().unreachable())
-      fail_startup("does not answer: " + link_.probe().obstacle());
+      return fail_startup("does not answer: " + link_.probe().obstacle());
     if (server_) {
+      const std::vector<reports::ProcessExit> exits = server_->take_exits();
+      std::ranges::copy(job_->observe(), std::back_inserter(startup_exits_));
       // A launcher may exit happily and leave its workers to serve.
-      for (const reports::ProcessExit& exit : server_->take_exits()) {
-        if (exit.pid == server_->root() && exit.code != 0) {
-          fail_startup(reports::describe_exit(exit) + " before it was ready");
-        }
+      for (const reports::ProcessExit& exit : exits) {
+        if (exit.pid == server_->root() && exit.code != 0)
+          return fail_startup(reports::describe_exit(exit) + " before it was ready");
       }
-      if (server_->all_ended()) fail_startup("exited with status 0 before it was ready");
+      if (server_->all_ended()) return fail_startup("exited with status 0 before it was ready");
+      if (job_->seems_diverged()) return examine(Ending::diverged, is_about_the_ranks);
     }
     if (waited > scenario_.server.startup_timeout) {
+      if (job_) examine(Ending::stalled, is_about_the_ranks);
+      if (ending_) return;
       fail_startup(fmt::format("was not ready within server.startup_timeout ({:g} s): {}",
                                seconds(scenario_.server.startup_timeout),
                                link_.probe().obstacle()));
     }
   }
 
-  [[noreturn]] void fail_startup(const std::string& problem) {
+  // Throws, unless there is a diagnosis to report.
+  void fail_startup(const std::string& problem) {
     if (!server_) throw std::runtime_error(fmt::format("the server at {} {}", plan_.url, problem));
-    recording_.capture(Ending::never_ready);
+    std::ranges::copy(job_->observe(), std::back_inserter(startup_exits_));
+    for (const reports::ProcessExit& exit : startup_exits_)
+      recording_.writer().process_exited(exit);
+    examine(Ending::never_ready, is_about_the_ranks);
+    if (ending_) return;
+    capture(Ending::never_ready);
     stop_server(500ms);
     recording_.trim_traces();
     const std::vector<std::string> tail = reports::read_tail(log_file(), log_lines_shown);
@@ -168,7 +218,12 @@ class ScenarioRun {
   }
 
   void send_load() {
-    recording_.observe();  // helpers that came and went during start-up are not deaths
+    if (job_) {
+      job_->observe();  // helpers that came and went during start-up are not deaths
+      job_->sampler().sample_now();
+      if (scenario_.api.kind != ApiKind::standard_input)
+        kv_poller_.emplace(loop_, parse_url(plan_.url), job_->sampler());
+    }
     load_.emplace(loop_, link_.open_protocol(parameters_), scenario_, parameters_,
                   recording_.writer());
     last_look_ns_ = now_ns();
@@ -191,10 +246,10 @@ class ScenarioRun {
   void look_for_exits(std::chrono::milliseconds patience = {}) {
     if (!server_) return;
     std::vector<reports::ProcessExit> exits = server_->take_exits(patience);
-    std::ranges::copy(recording_.observe(), std::back_inserter(exits));
+    std::ranges::copy(job_->observe(), std::back_inserter(exits));
     for (const reports::ProcessExit& exit : exits) {
       if (exit.pid == server_->root() && exit.code == 0) launcher_exit_ = exit;
-      if (recording_.is_rank(exit.pid) || (exit.pid == server_->root() && exit.code != 0))
+      if (job_->is_rank(exit.pid) || (exit.pid == server_->root() && exit.code != 0))
         record_death(exit);
     }
     // A launcher that exits happily is no death until all that it started have gone too.
@@ -207,6 +262,21 @@ class ScenarioRun {
     ending_ = ending_.value_or(Ending::exited);
   }
 
+  void look_for_hang(Duration quiet) {
+    if (job_ && job_->seems_diverged()) return examine(Ending::diverged, has_fault);
+    const int64_t limits = quiet / scenario_.stall;
+    limits_examined_ = std::min(limits_examined_, limits);
+    if (limits == limits_examined_) return;
+    if (!job_) ending_ = Ending::stalled;
+    if (!job_ || (!load_->streams() && limits < patience_with_calls && job_->any_rank_advances() &&
+                  !job_->seems_obstructed()))
+      return;
+    limits_examined_ = limits;
+    examine(Ending::stalled, [&](const reports::Report& report) {
+      return has_fault(report) || limits >= patience_with_slowness;
+    });
+  }
+
   void watch_load() {
     look_for_exits();
     const LoadStatus status = load_->status();
@@ -217,9 +287,11 @@ class ScenarioRun {
     const Duration quiet_before = watchdog_.quiet();
     watchdog_.observe(status.progress, time_ns, status.in_flight > 0);
     const Duration quiet = watchdog_.quiet();
-    if (quiet >= scenario_.stall) ending_ = ending_.value_or(Ending::stalled);
+
     if (quiet > 1s && quiet_before <= 1s)
       recording_.writer().requests_waiting(load_->unfinished(Outcome::hung));
+
+    if (!ending_) look_for_hang(quiet);
 
     const std::optional<int64_t> total = scenario_.stages[status.stage].requests;
     std::string detail = fmt::format("{}{} done, {} in flight, {:.0f} tokens/s", status.completed,
@@ -241,13 +313,18 @@ class ScenarioRun {
   ServerLink link_;
   Recording recording_;
   std::optional<ProcessTree> server_;
+  std::optional<JobWatch> job_;  // set along with server_
+  std::optional<KvPoller> kv_poller_;
   std::optional<LoadGenerator> load_;
   Watchdog watchdog_;
   ProgressLine progress_;
   int64_t started_ns_ = now_ns();
   int64_t last_look_ns_ = 0;
   std::optional<reports::ProcessExit> launcher_exit_;
+  std::vector<reports::ProcessExit> startup_exits_;
+  int64_t limits_examined_ = 0;  // of the present silence
   std::optional<Ending> ending_;
+  bool captured_ = false;
 };
 
 }  // namespace

@@ -10,7 +10,7 @@
 #include <spdlog/spdlog.h>
 
 #include "harness/load/event_loop.h"
-#include "harness/run/recording.h"
+#include "harness/run/job_watch.h"
 
 namespace llmbench::harness {
 namespace {
@@ -50,7 +50,7 @@ class Supervisor {
     sigset_t original;
     sigprocmask(SIG_BLOCK, &signals_, &original);
     child_ = spawn(command, [&] { sigprocmask(SIG_SETMASK, &original, nullptr); });
-    recording_.writer().launched(child_);
+    job_.emplace(recording_, child_, options.stall);
   }
 
   int run() {
@@ -71,9 +71,10 @@ class Supervisor {
       }
     }
     if (!found_fault_) {
-      if (!asked_to_stop_ns_) recording_.capture(Ending::exited);
+      if (!asked_to_stop_ns_) job_->capture(Ending::exited);
       publish(recording_.analyze());
     }
+    job_.reset();
     recording_.trim_traces();
     if (found_fault_) return static_cast<int>(Verdict::fault);
     return child_exit_->code ? *child_exit_->code : 128 + *child_exit_->signal;
@@ -87,15 +88,16 @@ class Supervisor {
         signal.si_signo == SIGUSR2)
       return;
     asked_to_stop_ns_ = now_ns();
-    recording_.capture(Ending::interrupted);
+    job_->capture(Ending::interrupted);
   }
 
   void reap() {
     int status = 0;
     for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+      if (WIFSTOPPED(status)) continue;  // a thread that a snapshot had to give up on
       const reports::ProcessExit exit = make_exit(pid, status);
       if (pid == child_) child_exit_ = exit;
-      if (pid == child_ || recording_.is_rank(pid)) record(exit);
+      if (pid == child_ || job_->is_rank(pid)) record(exit);
     }
   }
 
@@ -105,22 +107,47 @@ class Supervisor {
   }
 
   void watch() {
-    const std::vector<reports::ProcessExit> exits = recording_.observe();
+    const std::vector<reports::ProcessExit> exits = job_->observe();
     for (const reports::ProcessExit& exit : exits) record(exit);
     if (child_exit_ || (asked_to_stop_ns_ && now_ns() - *asked_to_stop_ns_ < shutdown_time_ns))
       return;
 
-    // Idle ranks are examined once, and again only when another has stalled or ended.
-    const auto before = std::exchange(stalled_, recording_.stalled_ranks());
+    const auto before = std::exchange(stalled_, job_->stalled_ranks());
     const bool some_resumed = !std::ranges::includes(stalled_, before);
-    if (std::exchange(asked_to_stop_ns_, std::nullopt) || some_resumed)
-      recording_.writer().resumed();
-    if (stalled_.empty() || (std::ranges::includes(before, stalled_) && exits.empty())) return;
-    recording_.capture(Ending::stalled);
-    if (const reports::Report report = recording_.analyze(); report.verdict == Verdict::fault) {
+    if (std::exchange(asked_to_stop_ns_, std::nullopt) || some_resumed) job_->resume();
+    if (job_->seems_diverged()) {
+      if (examine(Ending::diverged) != Verdict::fault) job_->resume();
+    } else if (is_worth_a_look(before, !exits.empty())) {
+      undecided_ = !is_plainly_idle() && examine(Ending::stalled) == Verdict::inconclusive;
+    }
+  }
+
+  // Idle ranks are examined once, and again only when something has changed.
+  bool is_worth_a_look(const std::set<JobWatch::RankId>& stalled_before, bool some_ended) {
+    if (stalled_.empty()) return false;
+    const bool changed = some_ended || !std::ranges::includes(stalled_before, stalled_);
+    if (!changed && now_ns() - last_look_ns_ < options_.stall.count()) return false;
+    last_look_ns_ = now_ns();
+    // Twice, so that it has lasted for the stall limit.
+    const bool obstructed = job_->seems_obstructed();
+    return (std::exchange(was_obstructed_, obstructed) && obstructed) || changed || undecided_;
+  }
+
+  // The calls alone show that, and spare a healthy server the snapshot.
+  bool is_plainly_idle() {
+    if (was_obstructed_) return false;
+    job_->capture(Ending::stalled);
+    return recording_.analyze().verdict == Verdict::pass;
+  }
+
+  Verdict examine(Ending ending) {
+    job_->capture_with_snapshot(ending);
+    const reports::Report report = recording_.analyze();
+    if (report.verdict == Verdict::fault) {
       publish(report);
       if (!options_.kill_on_fault) spdlog::info("the command, pid {}, is left running", child_);
     }
+    return report.verdict;
   }
 
   void publish(const reports::Report& report) {
@@ -132,11 +159,15 @@ class Supervisor {
   const TraceOptions& options_;
   const ReportListener& on_report_;
   Recording recording_;
+  std::optional<JobWatch> job_;
   sigset_t signals_{};
   pid_t child_ = 0;
   std::optional<reports::ProcessExit> child_exit_;
   std::optional<int64_t> asked_to_stop_ns_;
-  std::set<Recording::RankId> stalled_;
+  std::set<JobWatch::RankId> stalled_;
+  int64_t last_look_ns_ = 0;
+  bool undecided_ = false;  // at the last look a rank was slow, and may since have stuck
+  bool was_obstructed_ = false;
   bool found_fault_ = false;
   bool warned_ = false;
 };

@@ -5,12 +5,14 @@
 
 #include <fmt/core.h>
 
+#include "reports/diagnose/exceptions.h"
+#include "reports/diagnose/stall.h"
 #include "reports/model/wording.h"
 
 namespace llmbench::reports {
 namespace {
 
-// Exits are seen by polling, so those this close together are in no known order.
+// A large process takes longer to die, so exits this close together are in no known order.
 constexpr int64_t same_moment_ns = 150'000'000;
 
 // How likely an exit is to be a cause rather than a consequence. Launchers end the survivors with
@@ -29,6 +31,9 @@ Suspicion suspicion_of(const ProcessExit& exit) {
 // With no status to go by, a rank that took its communicator down in good order was not cut off.
 Suspicion suspicion_of(const Rank& rank) {
   const Suspicion by_status = suspicion_of(*rank.exit);
+  const RaisedException* exception = fatal_exception(rank);
+  if (exception != nullptr && exception->type != "KeyboardInterrupt" && rank.exit->code != 0)
+    return std::max(by_status, Suspicion::error_status);
   const bool tidy =
       !rank.calls.empty() && rank.calls.back().signature.op == trace::Op::comm_destroy;
   return by_status == Suspicion::unknown && tidy ? Suspicion::asked_to_stop : by_status;
@@ -40,12 +45,37 @@ bool is_fault(const Evidence& evidence, const WaitGraph& graph, const Rank& rank
   if (evidence.run->under_load()) return evidence.ended_by(Ending::exited);
   const Suspicion suspicion = suspicion_of(rank);
   if (suspicion == Suspicion::crash) return true;
+  if (suspicion == Suspicion::error_status && fatal_exception(rank) != nullptr) return true;
   const Wait* wait = graph.wait_for(rank.number);
   if (wait == nullptr) return false;
   if (evidence.ended_by(Ending::stalled)) return true;
   const ProcessExit* command = evidence.run->root_exit();
   return command != nullptr && suspicion_of(*command) != Suspicion::asked_to_stop &&
          suspicion != Suspicion::asked_to_stop;
+}
+
+// A rank that raised was finished from then on, however long it took to exit.
+int64_t time_of(const Rank* rank) {
+  const RaisedException* exception = fatal_exception(*rank);
+  return exception != nullptr ? std::min(exception->time_ns, rank->exit->time_ns)
+                              : rank->exit->time_ns;
+}
+
+// It timed out in a call, or its watchdog aborted it there, while the ranks that it waited for
+// lived.
+bool gave_up_waiting(const Evidence& evidence, const WaitGraph& graph, const Rank& rank) {
+  constexpr int64_t shortest_timeout_ns = 900'000'000;
+  const Wait* wait = graph.wait_of(rank.number);
+  if (wait == nullptr || wait->on.empty() ||
+      time_of(&rank) - wait->call->called_ns < shortest_timeout_ns)
+    return false;
+  return (wait->call->failed() || rank.exit->signal == SIGABRT) &&
+         std::ranges::all_of(wait->on, [&](int number) {
+           const Rank& awaited = evidence.ranks.at(number);
+           return !awaited.exit || (time_of(&awaited) > time_of(&rank) &&
+                                    (suspicion_of(awaited) == Suspicion::asked_to_stop ||
+                                     time_of(&awaited) > time_of(&rank) + same_moment_ns));
+         });
 }
 
 std::vector<const Rank*> first_to_end(const Evidence& evidence, const WaitGraph& graph) {
@@ -58,9 +88,13 @@ std::vector<const Rank*> first_to_end(const Evidence& evidence, const WaitGraph&
     const auto best = merit(*std::ranges::max_element(ended, {}, merit));
     std::erase_if(ended, [&](const Rank* rank) { return merit(rank) < best; });
   };
-  const auto time_of = [](const Rank* rank) { return rank->exit->time_ns; };
+
   const int64_t first_ns = time_of(*std::ranges::min_element(ended, {}, time_of));
   keep_best([&](const Rank* rank) { return time_of(rank) <= first_ns + same_moment_ns; });
+  // One whose call failed had lost a peer, and one that was asked to stop was tidied away.
+  keep_best([](const Rank* rank) {
+    return failed_last_call(*rank) == nullptr && suspicion_of(*rank) != Suspicion::asked_to_stop;
+  });
   // A child is killed along with its parent.
   keep_best([candidates = ended](const Rank* rank) {
     return rank->exit->signal != SIGKILL ||
@@ -78,6 +112,22 @@ std::vector<const Rank*> first_to_end(const Evidence& evidence, const WaitGraph&
   return ended;
 }
 
+void add_cause(Finding& finding, const ProcessExit& exit) {
+  if (exit.signal)
+    finding.cause = {exit.out_of_memory ? CauseKind::oom_kill : CauseKind::signal, exit.pid,
+                     exit.signal};
+  if (exit.out_of_memory) {
+    finding.summary += " The kernel killed it for lack of memory.";
+    finding.advice = "raise the container's memory limit, or lower the batch or the cache size.";
+  } else if (exit.signal == SIGKILL) {
+    finding.advice = "find what killed it: see `dmesg`, and the platform's events and probes.";
+  } else if (exit.signal == SIGBUS) {
+    finding.advice =
+        "/dev/shm was not seen to be full, but check its size with `llmbench doctor`; otherwise a "
+        "mapped file was cut short.";
+  }
+}
+
 Finding explain(const Evidence& evidence, const WaitGraph& graph,
                 const std::vector<const Rank*>& dead) {
   const Rank& first = *dead[0];
@@ -88,7 +138,10 @@ Finding explain(const Evidence& evidence, const WaitGraph& graph,
   for (const Rank* rank : dead) numbers.push_back(rank->number);
   finding.summary =
       fmt::format("{} {}.", capitalized(name_ranks(numbers)), describe_exit(*first.exit));
-  if (first.exit->signal) finding.cause = {CauseKind::signal, first.pid, first.exit->signal};
+  finding.advice = "read the end of its output, in server.log if llmbench ran the server.";
+  add_cause(finding, *first.exit);
+  if (const auto error = fatal_error_of(evidence, first); error && !first.exit->out_of_memory)
+    attach(finding, dead.size() == 1 ? "It" : fmt::format("Rank {}", first.number), *error);
 
   if (dead.size() == 1 || dead.size() < evidence.ranks.size()) {
     finding.culprits = numbers;
@@ -104,25 +157,28 @@ Finding explain(const Evidence& evidence, const WaitGraph& graph,
     finding.evidence.push_back(fmt::format("Rank {} was left waiting for it in {}.", wait->rank,
                                            describe_placed_call(evidence, *wait->call)));
   }
-  finding.advice = first.exit->signal == SIGKILL
-                       ? "check `dmesg` and the container's memory limit for an out-of-memory kill."
-                       : "read the end of its output, in server.log if llmbench ran the server.";
   return finding;
 }
 
 }  // namespace
 
-std::optional<Finding> find_death(const Evidence& evidence, const WaitGraph& graph) {
-  if (!evidence.run || evidence.ended_by(Ending::interrupted)) return std::nullopt;
+std::optional<Finding> find_death(const Evidence& evidence, const CallIndex& index,
+                                  const WaitGraph& graph) {
+  if (!evidence.run || evidence.ended_by(Ending::interrupted) ||
+      evidence.ended_by(Ending::never_ready))
+    return std::nullopt;
   const std::vector<const Rank*> dead = first_to_end(evidence, graph);
-  if (!dead.empty()) return explain(evidence, graph, dead);
+  const auto gave_up = [&](const Rank* rank) { return gave_up_waiting(evidence, graph, *rank); };
+  if (!dead.empty())
+    return std::ranges::all_of(dead, gave_up) ? explain_waits(evidence, index, graph)
+                                              : explain(evidence, graph, dead);
 
   const ProcessExit* server = evidence.run->root_exit();
   if (!evidence.run->under_load() || server == nullptr) return std::nullopt;
   Finding finding{.kind = FindingKind::dead_rank,
                   .summary = fmt::format("The server {} under load.", describe_exit(*server)),
                   .advice = "read the end of server.log."};
-  if (server->signal) finding.cause = {CauseKind::signal, server->pid, server->signal};
+  add_cause(finding, *server);
   return finding;
 }
 

@@ -4,7 +4,10 @@
 
 #include <fmt/core.h>
 
+#include "reports/diagnose/bypass.h"
+#include "reports/diagnose/idleness.h"
 #include "reports/diagnose/stall.h"
+#include "reports/diagnose/stragglers.h"
 #include "reports/model/wording.h"
 
 namespace llmbench::reports {
@@ -15,13 +18,21 @@ using Lines = std::vector<std::string>;
 // Past this median lag, an open-loop stage did not offer the load that it names.
 constexpr double tolerable_lag_ms = 50;
 
+void remark_on_silence(const Evidence& evidence, Lines& lines) {
+  if (evidence.recorded_calls > 0) return;
+  if (evidence.run && !evidence.run->manifest.traced) {
+    lines.emplace_back("The job was not traced, so its collectives were not checked.");
+    return;
+  }
+  lines.emplace_back("No NCCL or torch.distributed call was recorded.");
+  for (const std::string& reason : evidence.why_no_calls) lines.back() += " " + reason;
+  if (evidence.why_no_calls.empty()) {
+    lines.back() += " The program made none, links NCCL statically, or dropped LD_PRELOAD on its way to the ranks.";
+  }
+}
+
 void remark_on_load(const Evidence& evidence, Lines& lines) {
   const Run& run = *evidence.run;
-  if (evidence.recorded_calls == 0) {
-    lines.emplace_back(run.manifest.traced
-                           ? "The server made no NCCL call that the tracer could see."
-                           : "The server was not traced, so its collectives were not checked.");
-  }
   const auto short_replies = std::ranges::count_if(run.requests, [](const RequestRecord& request) {
     return request.outcome == Outcome::completed &&
            request.output_tokens < request.requested_tokens;
@@ -77,13 +88,9 @@ void doubt_load(const Evidence& evidence, const Report& report, Lines& lines) {
   }
 }
 
-void doubt_traces(const Evidence& evidence, const WaitGraph& graph, Lines& lines) {
-  if (evidence.recorded_calls == 0) {
-    lines.emplace_back(
-        "No NCCL call was recorded. The program made none, links NCCL statically, or dropped "
-        "LD_PRELOAD on its way to the ranks.");
-  }
-  if (!is_idle(evidence, graph)) {
+void doubt_traces(const Evidence& evidence, const CallIndex& index, const WaitGraph& graph, Lines& lines) {
+  if (evidence.recorded_calls == 0) lines.emplace_back("Without calls, a healthy job cannot be told from a hung one.");
+  if (!is_idle(evidence, index, graph) && !evidence.ended_by(Ending::stalled)) {
     const Wait& wait = graph.waits().front();
     lines.push_back(fmt::format("Rank {} had not finished {}, but no stall was observed.",
                                 wait.rank, describe_placed_call(evidence, *wait.call)));
@@ -97,22 +104,26 @@ void doubt_traces(const Evidence& evidence, const WaitGraph& graph, Lines& lines
 
 }  // namespace
 
-Lines list_remarks(const Evidence& evidence) {
-  Lines lines = evidence.notes;
+Lines list_remarks(const Evidence& evidence, const CallIndex& index) { Lines lines = evidence.notes;
+remark_on_silence(evidence, lines);
   if (evidence.run && evidence.run->under_load()) remark_on_load(evidence, lines);
   remark_on_failed_calls(evidence, lines);
+  if (const auto straggler = find_straggler(evidence, index)) lines.push_back(describe(*straggler));
+  std::ranges::move(describe_bypasses(evidence), std::back_inserter(lines));
+  if (evidence.snapshot) std::ranges::copy(evidence.snapshot->missing, std::back_inserter(lines));
   return lines;
 }
 
-Lines list_doubts(const Evidence& evidence, const Report& report, const WaitGraph& graph) {
+Lines list_doubts(const Evidence& evidence, const Report& report, const CallIndex& index, const WaitGraph& graph) {
   Lines lines;
   if (evidence.run && !evidence.run->capture)
     lines.emplace_back("The run has no recorded end: llmbench was killed, or is still running.");
-  if (evidence.damaged) lines.emplace_back("Part of the evidence is damaged.");
+  if (const auto excuse = excuse_stall(evidence, index, graph)) lines.push_back(*excuse);
+if (evidence.damaged) lines.emplace_back("Part of the evidence is damaged.");
   if (evidence.run && evidence.run->under_load()) {
     doubt_load(evidence, report, lines);
   } else {
-    doubt_traces(evidence, graph, lines);
+    doubt_traces(evidence, index, graph, lines);
   }
   return lines;
 }

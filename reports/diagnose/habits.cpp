@@ -129,4 +129,18 @@ std::optional<Shortcut> find_shortcut(Timeline past, const Call& call) {
   return Shortcut{current[0], usual.size(), parting.in1[-1], *parting.in2};
 }
 
+std::optional<Relapse> find_relapse(Timeline past, const Call& call) {
+  if (call.signature.op != trace::Op::broadcast) return std::nullopt;
+  const auto run_end = std::find_if(past.rbegin(), past.rend(), [&](const Call* other) {
+    return other->signature.op != trace::Op::broadcast || other->signature.peer != call.signature.peer;
+  });
+  const auto repeated = [&](const Call* other) {
+    return other->site == call.site && other->signature == call.signature;
+  };
+  const auto last = std::find_if(past.rbegin(), run_end, repeated);
+  if (last == run_end) return std::nullopt;
+  return Relapse{*last, static_cast<size_t>(run_end - past.rbegin()),
+                 std::none_of(last + 1, run_end, repeated)};
+}
+
 }  // namespace llmbench::reports

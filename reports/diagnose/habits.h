@@ -26,4 +26,12 @@ struct Shortcut {
 };
 std::optional<Shortcut> find_shortcut(Timeline past, const Call& call);
 
+// A rank asks for a broadcast that it has just had, with nothing but broadcasts since.
+struct Relapse {
+  const Call* last_visit;
+  size_t run_length;  // of those broadcasts
+  bool is_first;      // it has not come round within the run before, as a heartbeat does
+};
+std::optional<Relapse> find_relapse(Timeline past, const Call& call);
+
 }  // namespace llmbench::reports

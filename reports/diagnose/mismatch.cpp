@@ -4,7 +4,7 @@
 
 #include <fmt/format.h>
 
-#include "reports/diagnose/habits.h"
+#include "reports/diagnose/sides.h"
 #include "reports/model/wording.h"
 
 namespace llmbench::reports {
@@ -89,26 +89,6 @@ std::string describe_difference(FindingKind kind, const Signature& call) {
   }
 }
 
-// History outranks head count. Moves the innocent side to the front, or returns false on a tie.
-bool choose_innocent_side(Finding& finding, Timeline past, std::span<const Signature> calls) {
-  if (const auto expected = expected_call(past, calls)) {
-    const auto side = finding.sides.begin() + static_cast<ptrdiff_t>(expected->candidate);
-    std::rotate(finding.sides.begin(), side, side + 1);
-    finding.evidence.push_back(fmt::format(
-        "{} kept to the pattern that all ranks had followed at this point, {} before.",
-        capitalized(name_ranks(finding.sides[0].ranks)), counted(expected->precedents, "time")));
-    return true;
-  }
-  if (finding.sides[0].ranks.size() > finding.sides[1].ranks.size()) {
-    finding.evidence.emplace_back(
-        "Earlier calls do not show which side is right, so the minority is blamed.");
-    return true;
-  }
-  finding.evidence.emplace_back(
-      "This is a tie: the sides are of equal size, and earlier calls do not show which is right.");
-  return false;
-}
-
 std::string summarize(const Finding& finding, size_t calling_sides) {
   constexpr size_t most_named = 3;
   std::vector<std::string> others;
@@ -121,29 +101,6 @@ std::string summarize(const Finding& finding, size_t calling_sides) {
   return capitalized(fmt::format("{} where {} {}.", fmt::join(others, " and "),
                                  name_ranks(first.ranks),
                                  describe_difference(finding.kind, *first.call)));
-}
-
-// Explains a culprit that came round its loop too early. False if it did not.
-bool explain_shortcut(Finding& finding, const Evidence& evidence, const CallIndex& index) {
-  const std::vector<int>& ranks = finding.sides[1].ranks;
-  const Call& call = *index.find(*finding.communicator, ranks[0], *finding.seq);
-  const auto shortcut =
-      find_shortcut(index.before(*finding.communicator, ranks[0], call.seq), call);
-  if (!shortcut) return false;
-  const bool left_the_rest = shortcut->last_usual_call->seq + 1 == call.seq;
-  finding.evidence.push_back(fmt::format(
-      "{} came back to its call at {} after {}, where it took {} the time before. {} {} at {}, "
-      "which was due as collective {}.",
-      capitalized(name_ranks(ranks)), with_commas(shortcut->last_visit->seq),
-      counted(call.seq - shortcut->last_visit->seq, "collective"), shortcut->usual_length,
-      left_the_rest ? "It left its loop early, before the" : "It skipped the",
-      trace::op_name(shortcut->omitted->signature.op), place_of(evidence, *shortcut->omitted),
-      with_commas(shortcut->last_usual_call->seq + 1)));
-  finding.advice = fmt::format(
-      "look for an exception, an early return or a branch that only {} took, between {} and {}.",
-      name_ranks(ranks), place_of(evidence, *shortcut->last_usual_call),
-      place_of(evidence, *shortcut->omitted));
-  return true;
 }
 
 std::string advise(FindingKind kind) {
@@ -173,17 +130,10 @@ Finding explain(const Evidence& evidence, const CallIndex& index, Divergence at)
     if (side.call) calls.push_back(*side.call);
   }
   finding.kind = kind_of(calls);
-  const Timeline past = index.before(at.communicator, finding.sides[0].ranks[0], at.seq);
-  if (choose_innocent_side(finding, past, calls)) {
-    for (size_t i = 1; i < calls.size(); ++i) {
-      std::ranges::copy(finding.sides[i].ranks, std::back_inserter(finding.culprits));
-    }
-    std::ranges::sort(finding.culprits);
-  }
+  finding.advice = advise(finding.kind);
+  choose_culprits(finding, evidence, index, calls);
   finding.summary = summarize(finding, calls.size());
-  if (finding.culprits.empty() || !explain_shortcut(finding, evidence, index)) {
-    finding.advice = advise(finding.kind);
-  }
+  if (!finding.culprits.empty()) explain_culprits(finding, evidence, index);
   return finding;
 }
 

@@ -1,15 +1,21 @@
 #include "reports/diagnose/stall.h"
 
 #include <algorithm>
+#include <cctype>
+#include <utility>
 
 #include <fmt/core.h>
 
+#include "reports/diagnose/activity.h"
+#include "reports/diagnose/exceptions.h"
+#include "reports/diagnose/host_stall.h"
+#include "reports/diagnose/idleness.h"
+#include "reports/diagnose/stragglers.h"
+#include "reports/model/snapshot_ranks.h"
 #include "reports/model/wording.h"
 
 namespace llmbench::reports {
 namespace {
-
-using trace::Op;
 
 // If so, its own ranks are the global ones, and a member that left no evidence can be named.
 bool spans_the_job(const Evidence& evidence, const Communicator& communicator) {
@@ -19,31 +25,50 @@ bool spans_the_job(const Evidence& evidence, const Communicator& communicator) {
              [](const auto& entry) { return entry.first == entry.second.rank; });
 }
 
+// The name of the work that a stuck stream runs: the open range or the function of a thread that
+// spins, and is not one that makes the calls.
+std::pair<std::string, const ThreadSnapshot*> find_kernel(const Evidence& evidence, const Rank& rank,
+                                                          const Call& call) {
+  std::vector<OpenRange> ranges = rank.open_ranges;
+  std::erase_if(ranges, [&](const OpenRange& range) { return range.thread == call.thread; });
+  const ProcessSnapshot* process = process_of(evidence, rank);
+  if (process == nullptr) return {ranges.size() == 1 ? ranges[0].name : "", nullptr};
+  for (const ThreadSnapshot& thread : process->threads) {
+    if (!is_spinning(thread) || std::cmp_equal(thread.tid, call.thread)) continue;
+    const auto range = std::ranges::find(ranges, static_cast<uint32_t>(thread.tid), &OpenRange::thread);
+    if (range != ranges.end()) return {range->name, &thread};
+    if (const Frame* frame = own_frame(thread.native)) return {frame->function, &thread};
+  }
+  return {"", nullptr};
+}
+
+bool is_custom_collective(std::string kernel) {
+  std::erase(kernel, '_');
+  std::ranges::transform(kernel, kernel.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  return std::ranges::any_of(std::array{"allreduce", "crossdevicereduce", "allgather"},
+                             [&](const char* sign) { return kernel.find(sign) != std::string::npos; });
+}
+
 class StallExplainer {
  public:
   StallExplainer(const Evidence& evidence, const CallIndex& index, const WaitGraph& graph)
       : evidence_(evidence), index_(index), graph_(graph) {}
 
   Finding explain() const {
-    if (const std::vector<int> ends = graph_.ends(); !ends.empty()) return blame_ends(ends);
+    const std::vector<int> ends = ranks_holding_up(evidence_, index_, graph_);
+if (!ends.empty()) return blame_ends(ends);
     if (const std::vector<int> cycle = graph_.cycle(); !cycle.empty()) return blame_cycle(cycle);
     const auto lacks_evidence = [](const Wait& wait) { return !wait.unseen.empty(); };
     const auto blind = std::ranges::find_if(graph_.waits(), lacks_evidence);
-    return blind != graph_.waits().end() ? blame_unseen(*blind)
-                                         : blame_nobody(graph_.waits().front());
+    if (blind != graph_.waits().end()) return blame_unseen(*blind);
+    const auto stuck = std::ranges::find_if(graph_.waits(), [](const Wait& wait) { return wait.on.empty(); });
+    const Wait& wait = stuck != graph_.waits().end() ? *stuck : graph_.waits().front();
+    return wait.call->progress == Progress::enqueued ? blame_kernel(wait, {wait.rank}, false) : blame_nobody(wait);
   }
 
  private:
   Finding about(FindingKind kind, const Wait& wait) const {
-    const Call& call = *wait.call;
-    Finding finding{.kind = kind,
-                    .communicator = call.communicator,
-                    .communicator_size = evidence_.communicators[call.communicator].size};
-    if (trace::is_collective(call.signature.op)) {
-      finding = finding_at(kind, evidence_, index_, call.communicator, call.seq);
-    }
-    finding.involved = graph_.involved();
-    return finding;
+    return finding_about(kind, evidence_, index_, graph_, wait);
   }
 
   std::string describe(const Wait& wait) const {
@@ -59,27 +84,65 @@ class StallExplainer {
     const Wait* own = graph_.wait_of(ends[0]);
     if (own != nullptr && !own->unseen.empty()) return blame_unseen(*own);
     if (own != nullptr && own->call->progress != Progress::enqueued) return blame_nobody(*own);
+    return own != nullptr ? blame_kernel(*own, ends, true) : blame_missing(wait, ends);
+  }
 
-    const std::string names = name_ranks(ends);
-    Finding finding =
-        about(own != nullptr ? FindingKind::kernel_stall : FindingKind::missing_rank, wait);
-    finding.culprits = ends;
-    if (own != nullptr) {
-      finding.summary = fmt::format("{} called {}, but earlier work on its stream never ended.",
-                                    capitalized(names), describe(*own));
-      finding.advice =
-          fmt::format("look at the kernels that {} launches just before that call.", names);
+  // With `others_started` false, every rank's stream is stuck alike.
+  Finding blame_kernel(const Wait& wait, const std::vector<int>& ranks, bool others_started) const {
+    Finding finding = about(FindingKind::kernel_stall, wait);
+    const Rank& rank = evidence_.ranks.at(wait.rank);
+    const auto [kernel, thread] = find_kernel(evidence_, rank, *wait.call);
+    const bool singled_out = others_started || evidence_.ranks.size() == 1;
+    const std::string names = singled_out ? name_ranks(ranks) : "every rank";
+    finding.kernel = kernel;
+    finding.summary = fmt::format("{} called {}, but {} on its stream never ended.", capitalized(names),
+                                  describe(wait), kernel.empty() ? "earlier work" : "the kernel " + kernel + " ahead of it");
+    if (is_custom_collective(kernel)) {
+      finding.evidence.emplace_back("That kernel is itself a collective, so it waits for a peer, and which one cannot be seen.");
+      finding.advice = "turn the engine's own all-reduce off, so that those calls are recorded too.";
       return finding;
     }
-    finding.summary = fmt::format("{} never made the call that rank {} waits in: {}.",
-                                  capitalized(names), wait.rank, describe(wait));
-    if (const auto& calls = evidence_.ranks.at(ends[0]).calls; !calls.empty()) {
-      finding.evidence.push_back(fmt::format("The last call of rank {} was {}.", ends[0],
-                                             describe_placed_call(evidence_, calls.back())));
-    }
-    finding.advice =
-        fmt::format("see what {} does after its last call: it is stuck outside NCCL.", names);
+    if (singled_out) finding.culprits = ranks;
+    finding.advice = kernel.empty()
+                         ? fmt::format("look at the kernels that {} launches just before that call.", names)
+                         : fmt::format("look for a loop in {} that cannot end on this batch.", kernel);
+    if (thread == nullptr) return finding;
+    const auto activity = activity_of(*evidence_.snapshot, *process_of(evidence_, rank), *thread);
+    finding.cause = activity->cause;
+    finding.evidence.push_back(fmt::format("Its thread {} {}.", thread->tid, activity->description));
     return finding;
+  }
+
+  Finding blame_missing(const Wait& wait, const std::vector<int>& ranks) const {
+    const std::string names = name_ranks(ranks);
+    Finding finding = about(FindingKind::missing_rank, wait);
+    finding.culprits = ranks;
+    finding.summary = fmt::format("{} never made the call that rank {} {} in: {}.", capitalized(names),
+                                  wait.rank, evidence_.ranks.at(wait.rank).exit || wait.call->failed() ? "gave up" : "waits", describe(wait));
+    finding.advice = fmt::format("see what {} does after its last call: it is stuck outside any collective.", names);
+    const Rank& rank = evidence_.ranks.at(ranks[0]);
+    if (!rank.calls.empty()) {
+      finding.evidence.push_back(fmt::format("The last call of rank {} was {}.", rank.number,
+                                             describe_placed_call(evidence_, rank.calls.back())));
+    }
+    add_cause(finding, rank);
+    return finding;
+  }
+
+  // An error explains a rank that has gone back to waiting for work. Otherwise what it does now does.
+  void add_cause(Finding& finding, const Rank& rank) const {
+    const std::string subject = fmt::format("Rank {}", rank.number);
+    std::optional<Activity> error = fatal_error_of(evidence_, rank);
+    const bool fatal = error.has_value();
+    if (!fatal && !rank.calls.empty()) {
+      if (const auto* swallowed = swallowed_between(evidence_, rank, rank.calls.back(), nullptr))
+        error = raising(rank, *swallowed);
+    }
+    const std::optional<Activity> activity = activity_of(evidence_, rank);
+    const bool error_leads = error && (fatal || !activity || activity->awaits_work);
+    if (const auto& first = error_leads ? error : activity) attach(finding, subject, *first);
+    if (const auto& second = error_leads ? activity : error)
+      finding.evidence.push_back(fmt::format("{} {}.", subject, second->description));
   }
 
   Finding blame_failed_creation(const Wait& wait, const std::vector<int>& ranks,
@@ -126,7 +189,18 @@ class StallExplainer {
     finding.evidence.emplace_back(
         "This is inferred: nothing else that was seen explains the wait.");
     finding.advice = "check that it was started, with the same unique id, and under the tracer.";
+    if (named && evidence_.snapshot) explain_unseen(finding, forming);
     return finding;
+  }
+
+  // A process may be alive under that rank's number, and have made no call yet.
+  void explain_unseen(Finding& finding, bool forming) const {
+    const ProcessSnapshot* process = processes_by_rank(*evidence_.snapshot)[finding.culprits[0]];
+    if (process == nullptr || process->threads.empty()) return;
+    if (!forming) finding.kind = FindingKind::missing_rank;
+    finding.evidence.clear();
+    if (const auto activity = activity_of(*evidence_.snapshot, *process, process->threads[0]))
+      attach(finding, fmt::format("Rank {}", finding.culprits[0]), *activity);
   }
 
   Finding blame_nobody(const Wait& wait) const {
@@ -140,7 +214,7 @@ class StallExplainer {
     finding.summary =
         fmt::format("Every rank made the same call, and it never finished: {}.", describe(wait));
     finding.advice =
-        "check that no rank is stopped, then the links between them: try NCCL_P2P_DISABLE=1.";
+        "check the links between the ranks: run `llmbench doctor`, and try NCCL_P2P_DISABLE=1.";
     return finding;
   }
 
@@ -149,65 +223,41 @@ class StallExplainer {
   const WaitGraph& graph_;
 };
 
-// The rank that the call takes data from, if it is a receive or another rank's broadcast.
-std::optional<int> giver_of(const Evidence& evidence, int rank, const Call& call) {
-  if ((call.signature.op != Op::broadcast && call.signature.op != Op::recv) ||
-      call.communicator < 0)
-    return std::nullopt;
-  const auto& members = evidence.communicators[call.communicator].members;
-  const auto giver = members.find(call.signature.peer);
-  return giver != members.end() && giver->second.rank != rank ? std::optional(giver->second.rank)
-                                                              : std::nullopt;
-}
-
-// A stage in the middle of a pipeline takes before it first gives, and cannot be awaiting a
-// request.
-bool may_start_steps(const Evidence& evidence, const Rank& rank) {
-  const auto first = std::ranges::find_if(rank.calls, [](const Call& call) {
-    return call.seq > 0 && trace::is_p2p(call.signature.op);
-  });
-  return rank.has_lost_calls || first == rank.calls.end() || first->group != 0 ||
-         !giver_of(evidence, rank.number, *first);
-}
-
 }  // namespace
 
-bool is_idle(const Evidence& evidence, const WaitGraph& graph) {
-  const auto awaits_orders = [&](const Wait& wait) {
-    const std::optional<int> giver = giver_of(evidence, wait.rank, *wait.call);
-    return giver && wait.on.contains(*giver);
+Finding explain_waits(const Evidence& evidence, const CallIndex& index, const WaitGraph& graph) {
+  return StallExplainer(evidence, index, graph).explain();
+}
+
+std::optional<std::string> excuse_stall(const Evidence& evidence, const CallIndex& index,
+                                        const WaitGraph& graph) {
+  if (!evidence.ended_by(Ending::stalled)) return std::nullopt;
+  const auto advances = [](const auto& entry) { return entry.second.advancing; };
+  if (evidence.run->under_load() && std::ranges::all_of(evidence.ranks, advances)) {
+    const auto window_ns = static_cast<int64_t>(std::min(2e9 * evidence.run->manifest.stall_s, 1e18));
+    if (const auto straggler = find_straggler(evidence, index, window_ns)) {
+      return fmt::format("No token came within the stall limit, because rank {} is slow.",
+                         straggler->rank);
+    }
+  }
+  const std::vector<int> ends = ranks_holding_up(evidence, index, graph);
+  const auto works = [&](int rank) {
+    const ProcessSnapshot* process = process_of(evidence, evidence.ranks.at(rank));
+    return process != nullptr && is_working(*process) && graph.wait_of(rank) == nullptr;
   };
-  const auto is_a_source = [&](int rank) {
-    return may_start_steps(evidence, evidence.ranks.at(rank));
-  };
-  const std::vector<int> ends = graph.ends();
-  return std::ranges::all_of(graph.waits(), awaits_orders) && graph.cycle().empty() &&
-         (ends.empty() || std::ranges::any_of(ends, is_a_source));
+  if (is_idle(evidence, index, graph) || ends.empty() || !std::ranges::all_of(ends, works))
+    return std::nullopt;
+  return fmt::format("The job waits for {}, where memory grows or files are read and written, as "
+                     "in loading or compiling. That is slow, and not known to be stuck.",
+                     name_ranks(ends));
 }
 
 std::optional<Finding> explain_stall(const Evidence& evidence, const CallIndex& index,
                                      const WaitGraph& graph) {
-  if (!is_idle(evidence, graph)) return StallExplainer(evidence, index, graph).explain();
-  if (!evidence.run->under_load()) return std::nullopt;
-
-  Finding finding{
-      .kind = FindingKind::host_stall,
-      .summary = fmt::format("No token came for {:g} s, and no collective is to blame.",
-                             evidence.run->manifest.stall_s),
-      .involved = graph.involved(),
-      .advice = "if the server is only slow, raise watchdog.stall; otherwise take its stacks."};
-  if (evidence.ranks.empty()) {
-    finding.summary = fmt::format("No token came for {:g} s.", evidence.run->manifest.stall_s);
-  } else if (std::ranges::any_of(evidence.ranks,
-                                 [](const auto& entry) { return entry.second.advancing; })) {
-    finding.evidence.emplace_back(
-        "Collectives were still advancing, so the ranks are busy, as in a long prefill, or loop "
-        "without serving.");
-  } else if (!graph.waits().empty()) {
-    finding.evidence.push_back(
-        fmt::format("The other ranks wait for the next step from {}.", name_ranks(graph.ends())));
-  }
-  return finding;
+  if (auto stopped = find_stopped_rank(evidence, index, graph)) return stopped;
+  if (excuse_stall(evidence, index, graph)) return std::nullopt;
+  if (is_idle(evidence, index, graph)) return explain_host_stall(evidence, graph);
+  return explain_waits(evidence, index, graph);
 }
 
 }  // namespace llmbench::reports

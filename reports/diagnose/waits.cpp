@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "reports/diagnose/exceptions.h"
+
 namespace llmbench::reports {
 namespace {
 
@@ -51,9 +53,10 @@ class WaitFinder {
     // The group at the head of each stream. The calls of one group run together.
     std::map<uint64_t, uint32_t> heads;
     const std::set<int> given_up = communicators_left_behind(rank);
+const Call* last_failure = failed_last_call(rank);
     for (const Call& call : rank.calls) {
-      if (call.progress == Progress::finished || call.failed() ||
-          given_up.contains(call.communicator) ||
+      // A last call that failed, as on a timeout, still shows whom the rank was waiting for.
+      if ((call.failed() ? &call != last_failure : call.progress == Progress::finished) || given_up.contains(call.communicator) ||
           index_.local_rank(call.communicator, rank.number) < 0) {
         continue;
       }
@@ -70,7 +73,7 @@ class WaitFinder {
   // Where nothing is known of the device, a call is stuck only if a peer has not made it.
   std::optional<Wait> examine(int rank, const Call& call) const {
     const Op op = call.signature.op;
-    const bool known_unfinished = call.progress != Progress::returned;
+    const bool known_unfinished = call.progress != Progress::returned && !call.failed();
     Wait wait{rank, &call};
     if (trace::is_p2p(op) && call.seq > 0) {
       await_peer(wait);
@@ -178,9 +181,9 @@ std::vector<int> WaitGraph::ends() const {
   return {ends.begin(), ends.end()};
 }
 
-std::set<int> WaitGraph::reachable_from(int rank) const {
+std::set<int> WaitGraph::reachable_from(std::vector<int> ranks) const {
   std::set<int> reached;
-  for (std::vector<int> frontier{rank}; !frontier.empty();) {
+  for (std::vector<int> frontier = std::move(ranks); !frontier.empty();) {
     const auto awaited = edges_.find(frontier.back());
     frontier.pop_back();
     if (awaited == edges_.end()) continue;
@@ -195,7 +198,7 @@ std::vector<int> WaitGraph::cycle() const {
   // Whoever is in a cycle that leads nowhere else reaches no more ranks than anyone in it does.
   std::optional<std::set<int>> smallest;
   for (const auto& [rank, awaited] : edges_) {
-    std::set<int> reached = reachable_from(rank);
+    std::set<int> reached = reachable_from({rank});
     const auto leads_on = [&](int other) { return edges_.contains(other); };
     if (reached.contains(rank) && std::ranges::all_of(reached, leads_on) &&
         (!smallest || reached.size() < smallest->size())) {
@@ -223,6 +226,18 @@ std::vector<int> WaitGraph::involved() const {
     ranks.insert(wait.on.begin(), wait.on.end());
   }
   return {ranks.begin(), ranks.end()};
+}
+
+Finding finding_about(FindingKind kind, const Evidence& evidence, const CallIndex& index,
+                      const WaitGraph& graph, const Wait& wait) {
+  const Call& call = *wait.call;
+  Finding finding{.kind = kind,
+                  .communicator = call.communicator,
+                  .communicator_size = evidence.communicators[call.communicator].size};
+  if (trace::is_collective(call.signature.op))
+    finding = finding_at(kind, evidence, index, call.communicator, call.seq);
+  finding.involved = graph.involved();
+  return finding;
 }
 
 }  // namespace llmbench::reports

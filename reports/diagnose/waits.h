@@ -38,11 +38,17 @@ class WaitGraph {
   // Every rank that waits, or is waited for.
   std::vector<int> involved() const;
 
+ // Those that any of `ranks` waits for, directly or through others.
+  std::set<int> reachable_from(std::vector<int> ranks) const;
+
  private:
-  std::set<int> reachable_from(int rank) const;
 
   std::vector<Wait> waits_;
   std::map<int, std::set<int>> edges_;
 };
+
+// A finding about the call that `wait` is stuck in.
+Finding finding_about(FindingKind kind, const Evidence& evidence, const CallIndex& index,
+                      const WaitGraph& graph, const Wait& wait);
 
 }  // namespace llmbench::reports

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,7 +22,7 @@ using Parameters = std::map<std::string, std::string>;
 
 // Known before anything starts.
 struct Manifest {
-  std::string command;  // "run" or "trace"
+  std::string command;  // "run", "trace" or "snapshot"
   std::string name;
   std::string server;  // for people
   std::string host;
@@ -71,6 +72,7 @@ enum class Ending {
   exited,       // the server, a rank or the traced command ended
   interrupted,  // by the user
   never_ready,  // the server failed to start
+ diverged, // the ranks' calls were seen to differ
 };
 
 // How far a trace had been written.
@@ -90,6 +92,7 @@ struct Capture {
   Ending ending = Ending::completed;
   int64_t time_ns = 0;
   std::map<std::string, TraceMark> traces;  // by file name
+bool has_snapshot = false;
 };
 
 struct Run {
@@ -98,6 +101,7 @@ struct Run {
   std::vector<StageSpan> stages;
   std::vector<RequestRecord> requests;
   std::vector<ProcessExit> exits;
+std::set<std::string> software;  // the packages and switch words of known_engines that were seen
   int64_t suspended_ns = 0;        // the longest that llmbench itself did not run, under load
   std::optional<Capture> capture;  // empty if the supervisor still runs, or was killed
   bool damaged = false;            // some of its records could not be read

@@ -77,6 +77,10 @@ std::string describe_frame(const Frame& frame) {
                                 : frame.function + ", " + describe_place(frame);
 }
 
+std::string describe_process(std::string_view name, int pid) {
+return fmt::format("{} (pid {})", name, pid);
+}
+
 std::string describe_exit(const ProcessExit& exit) {
   if (exit.code) return fmt::format("exited with status {}", *exit.code);
   if (!exit.signal) return "ended, with a status that only its parent saw";

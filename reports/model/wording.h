@@ -33,6 +33,8 @@ std::string describe_place(const Frame& frame);
 // "forward, model.py:88"
 std::string describe_frame(const Frame& frame);
 
+// "python (pid 4312)"
+std::string describe_process(std::string_view name, int pid);
 // "died of signal 9 (SIGKILL)", "exited with status 1"
 std::string describe_exit(const ProcessExit& exit);
 

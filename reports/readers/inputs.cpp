@@ -4,7 +4,10 @@
 
 #include <fmt/core.h>
 
+#include "reports/model/snapshot_ranks.h"
+#include "reports/readers/resource_log.h"
 #include "reports/readers/run_folder.h"
+#include "reports/readers/snapshot_file.h"
 #include "reports/readers/traces.h"
 #include "reports/trace/reader.h"
 
@@ -49,8 +52,15 @@ Evidence read_evidence(std::span<const fs::path> paths) {
     if (evidence.run) throw std::runtime_error("give one run folder at a time");
     evidence.run = read_run(path, evidence.notes);
     evidence.damaged = evidence.run->damaged;
+    evidence.resources = read_resources(path / run_folder::resources, evidence.notes);
+    if (evidence.run->capture && evidence.run->capture->has_snapshot)
+      evidence.snapshot = read_snapshot(path / run_folder::snapshot, evidence.notes);
   }
   read_traces(traces, evidence);
+  if (evidence.ranks.empty() && evidence.snapshot) {
+    for (const auto& [number, process] : processes_by_rank(*evidence.snapshot))
+      evidence.ranks[number] = {number, evidence.snapshot->host, process->pid, process->parent_pid};
+  }
   return evidence;
 }
 

@@ -20,7 +20,7 @@ constexpr int format_version = 1;
 
 // In the order of their enums.
 constexpr std::array outcome_names{"completed", "failed", "hung", "interrupted"};
-constexpr std::array ending_names{"completed", "stalled", "exited", "interrupted", "never_ready"};
+constexpr std::array ending_names{"completed", "stalled", "exited", "interrupted", "never_ready", "diverged"};
 
 template <typename Enum>
 Enum from_name(const auto& names, const std::string& name) {
@@ -141,7 +141,8 @@ void read_request(const Json& line, Run& run) {
 Capture capture_from_json(const Json& event) {
   Capture capture{from_name<Ending>(ending_names, event.at("ending")),
                   get_amount(event.at("time_ns"))};
-  for (const Json& trace : event.at("traces")) {
+  capture.has_snapshot = event.value("snapshot", false);
+for (const Json& trace : event.at("traces")) {
     TraceMark& mark = capture.traces[trace.at("file")];
     mark.definition_bytes = trace.at("definition_bytes");
     mark.open_ranges = trace.value("open_ranges", mark.open_ranges);
@@ -168,7 +169,9 @@ void read_event(const Json& event, Run& run) {
     for (const Json& request : event.at("requests")) read_request(request, run);
   } else if (kind == "suspended") {
     run.suspended_ns = std::max(run.suspended_ns, get_amount(event.at("duration_ns")));
-  } else if (kind == "resumed") {
+  } else if (kind == "software") {
+for (const Json& word : event.at("words")) run.software.insert(word.get<std::string>());
+} else if (kind == "resumed") {
     run.capture.reset();
   }
 }
@@ -252,7 +255,12 @@ void RunWriter::captured(const Capture& capture) {
   events_.append(to_text({{"event", "capture"},
                           {"ending", ending_names.at(static_cast<size_t>(capture.ending))},
                           {"time_ns", capture.time_ns},
+{"snapshot", capture.has_snapshot},
                           {"traces", traces}}));
+}
+
+void RunWriter::software_seen(const std::set<std::string>& words) {
+events_.append(to_text({{"event", "software"}, {"words", words}}));
 }
 
 void RunWriter::resumed() {

@@ -1,8 +1,5 @@
 // The run folder, written as things happen so that it is worth reading however the run ended.
-//
-//   run.json        the Manifest          traces/         one trace per process, and symbols.json
-//   events.jsonl    stages, exits, capture  server.log      the server's output
-//   requests.jsonl  a line per request    report.json     derived from the rest
+// docs/formats.md lists its files.
 #pragma once
 
 #include <filesystem>
@@ -31,6 +28,7 @@ class RunWriter {
   RunWriter(const std::filesystem::path& folder, const Manifest& manifest);
 
   void launched(int root_pid);
+void software_seen(const std::set<std::string>& words);
   void stage_started(int64_t time_ns);
   void stage_ended(int64_t time_ns);
   void request_ended(const RequestRecord& request);

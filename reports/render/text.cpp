@@ -132,6 +132,7 @@ std::string finding_text(const Finding& finding) {
 std::string rank_summary(const std::vector<RankSummary>& ranks) {
   uint64_t collectives = 0;
   for (const RankSummary& rank : ranks) collectives += rank.collectives;
+  if (collectives == 0) return "";
   return fmt::format("{}traced {} on {}\n", indent, counted(collectives, "collective call"),
                      counted(ranks.size(), "rank"));
 }
@@ -145,7 +146,7 @@ std::string render_text(const Report& report) {
   }
   if (!report.stages.empty()) sections.push_back(stage_table(report.stages));
   std::string checks = gate_table(report.gates);
-  if (!report.ranks.empty()) checks += rank_summary(report.ranks);
+  checks += rank_summary(report.ranks);
   for (const std::string& note : report.notes) checks += wrap("note: " + printable(note), indent);
   if (!checks.empty()) sections.push_back(checks);
 

@@ -1,1 +1,1 @@
-llmbench_test(reports_test SOURCES diagnose_test.cpp report_test.cpp LIBRARIES reports)
+llmbench_test(reports_test SOURCES causes_test.cpp diagnose_test.cpp report_test.cpp LIBRARIES reports)

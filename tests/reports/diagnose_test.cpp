@@ -17,27 +17,6 @@ using testing::IsEmpty;
 using trace::Op;
 using Ranks = JobBuilder::Ranks;
 
-constexpr JobBuilder::Details stuck{Progress::started};
-
-std::pair<std::string_view, Ranks> cause_of(const JobBuilder& job) {
-  const Report report = job.diagnose();
-  if (report.findings.empty()) return {name_of(report.verdict), {}};
-  return {name_of(report.findings[0].kind), report.findings[0].culprits};
-}
-
-auto is(std::string_view kind, const Ranks& culprits = {}) {
-  return testing::Pair(kind, culprits);
-}
-
-// A broadcast, three all-reduces of a size that changes from step to step, and an all-gather.
-void run_steps(JobBuilder& job, int steps) {
-  for (int step = 1; step <= steps; ++step) {
-    job.call(job.all, broadcast(), {.line = 10});
-    for (int line = 20; line < 23; ++line) job.call(job.all, all_reduce(64 * step), {.line = line});
-    job.call(job.all, all_gather(), {.line = 30});
-  }
-}
-
 TEST(Mismatch, NamesTheFieldAndBlamesTheMinority) {
   const Signature usual{Op::reduce, bf16, 0, 0, 8};
   for (const auto& [kind, odd] :

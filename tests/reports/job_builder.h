@@ -1,8 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <numeric>
 #include <string>
 #include <vector>
+
+#include <gmock/gmock.h>
 
 #include "reports/diagnose/diagnose.h"
 
@@ -31,11 +34,14 @@ class JobBuilder {
     Progress progress = Progress::finished;
     int communicator = 0;
     int line = 0;  // of model.py
+    int64_t duration_ns = 0;
   };
 
   JobBuilder& call(const Ranks& ranks, reports::Signature signature, Details details) {
     for (const int rank : ranks) {
       reports::Call call{.signature = signature,
+                         .called_ns = now_ns,
+                         .duration_ns = details.duration_ns,
                          .communicator = details.communicator,
                          .site = site_at(details.line),
                          .progress = details.progress};
@@ -60,8 +66,20 @@ class JobBuilder {
                                              .capture = reports::Capture{ending}});
   }
 
+  // The rank's process in the snapshot, which is added with one thread when first asked for.
+  reports::ProcessSnapshot& process(int rank) {
+    if (!evidence.snapshot) evidence.snapshot = {.host = "host"};
+    auto& processes = evidence.snapshot->processes;
+    const auto found = std::ranges::find(processes, 100 + rank, &reports::ProcessSnapshot::pid);
+    if (found != processes.end()) return *found;
+    return processes.emplace_back(reports::ProcessSnapshot{
+        .pid = 100 + rank, .name = "server.py", .rank = rank, .threads = {{.tid = 100 + rank}}});
+  }
+
+  reports::Finding finding() const { return diagnose().findings.at(0); }
   reports::Report diagnose() const { return reports::diagnose(evidence); }
 
+  int64_t now_ns = 0;  // when the next calls are made
   Ranks all;
   reports::Evidence evidence;
 
@@ -91,6 +109,27 @@ inline reports::Signature broadcast(int root = 0) {
 }
 inline reports::Signature transfer(trace::Op op, int peer) {
   return {op, bf16, trace::absent, peer, 8};
+}
+
+constexpr JobBuilder::Details stuck{reports::Progress::started};
+
+inline std::pair<std::string_view, JobBuilder::Ranks> cause_of(const JobBuilder& job) {
+  const reports::Report report = job.diagnose();
+  if (report.findings.empty()) return {name_of(report.verdict), {}};
+  return {name_of(report.findings[0].kind), report.findings[0].culprits};
+}
+
+inline auto is(std::string_view kind, const JobBuilder::Ranks& culprits = {}) {
+  return testing::Pair(kind, culprits);
+}
+
+// A broadcast, three all-reduces of a size that changes from step to step, and an all-gather.
+inline void run_steps(JobBuilder& job, int steps) {
+  for (int step = 1; step <= steps; ++step) {
+    job.call(job.all, broadcast(), {.line = 10});
+    for (int line = 20; line < 23; ++line) job.call(job.all, all_reduce(64 * step), {.line = line});
+    job.call(job.all, all_gather(), {.line = 30});
+  }
 }
 
 }  // namespace llmbench::test

@@ -1,4 +1,5 @@
-add_executable(llmbench analyze.cpp doctor.cpp dump.cpp main.cpp run.cpp serve.cpp trace.cpp)
+add_executable(llmbench
+  analyze.cpp doctor.cpp dump.cpp main.cpp run.cpp serve.cpp snapshot.cpp trace.cpp)
 set_target_properties(llmbench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${LLMBENCH_BIN_DIR})
 target_compile_definitions(llmbench PRIVATE LLMBENCH_VERSION="${PROJECT_VERSION}")
 target_link_libraries(llmbench PRIVATE engine_server harness CLI11::CLI11 spdlog::spdlog)

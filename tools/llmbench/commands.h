@@ -26,8 +26,14 @@ struct ReadArguments {
   std::string format = "text";
 };
 
+struct SnapshotArguments {
+  int pid = 0;
+  std::optional<std::filesystem::path> out;
+};
+
 int run(const RunArguments& arguments);
 int trace(const harness::TraceOptions& options);
+int snapshot(const SnapshotArguments& arguments);
 int analyze(const ReadArguments& arguments);
 int dump(const ReadArguments& arguments);
 int serve(engine::ServeOptions options);

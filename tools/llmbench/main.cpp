@@ -80,7 +80,7 @@ void add_run(CLI::App& app, Action& action) {
 void add_trace(CLI::App& app, Action& action, const std::vector<std::string>& traced) {
   auto [command, options] = add_command<harness::TraceOptions>(
       app, action, trace, "trace",
-      "Run a command with its NCCL calls recorded, and explain any hang",
+      "Run a command with its collectives recorded, and explain any hang",
       "llmbench trace --stall 30s -- python server.py");
   add_out(command, options.folder);
   add_duration(command, "--stall", options.stall, "How long calls must stand still to be examined");
@@ -99,6 +99,17 @@ void add_trace(CLI::App& app, Action& action, const std::vector<std::string>& tr
   command.add_option("COMMAND", options.command, "After --, the program and its arguments")
       ->default_str("")
       ->required(traced.empty());
+}
+
+void add_snapshot(CLI::App& app, Action& action) {
+  auto [command, arguments] = add_command<SnapshotArguments>(
+      app, action, snapshot, "snapshot", "See what a running job is doing, though it is not traced",
+      "llmbench snapshot --pid 4311");
+  command.add_option("--pid", arguments.pid, "Its launcher, or any of its ranks")
+      ->required()
+      ->check(CLI::PositiveNumber)
+      ->default_str("");
+  add_out(command, arguments.out);
 }
 
 void add_serve(CLI::App& app, Action& action) {
@@ -173,6 +184,7 @@ int parse_and_act(int argc, char** argv) {
   char** const dashes = tracing ? std::find(argv, end, std::string_view("--")) : end;
   add_run(app, action);
   add_trace(app, action, {dashes == end ? end : dashes + 1, end});
+  add_snapshot(app, action);
   add_readers(app, action);
   add_serve(app, action);
   add_doctor(app, action);

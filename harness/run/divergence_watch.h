@@ -1,0 +1,38 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <filesystem>
+#include <mutex>
+#include <thread>
+
+namespace llmbench::harness {
+
+// Compares the ranks' latest calls a few times a second, on a thread of its own. It only raises a
+// suspicion: a trace may be read just as a refused call is being taken back, so the proof is left
+// to diagnosis.
+class DivergenceWatch {
+ public:
+  explicit DivergenceWatch(std::filesystem::path trace_folder);
+  ~DivergenceWatch();
+
+  // True once calls differ, and every rank has reached the place or has had time to.
+  bool suspects() const;
+  // After diagnosis found nothing. It then stays quiet for a time, which doubles each time.
+  void dismiss();
+
+ private:
+  void run();
+
+  std::filesystem::path folder_;
+  std::atomic<int64_t> due_ns_ = INT64_MAX;
+  int64_t quiet_until_ns_ = 0;
+  int64_t next_quiet_ns_ = 1'000'000'000;
+  std::mutex mutex_;
+  std::condition_variable stopped_;
+  bool stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace llmbench::harness

@@ -1,0 +1,149 @@
+#include "harness/run/job_watch.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <utility>
+
+#include "harness/load/event_loop.h"
+#include "harness/probe/pipes.h"
+#include "harness/probe/process.h"
+#include "harness/probe/snapshot.h"
+#include "harness/probe/software.h"
+
+namespace llmbench::harness {
+namespace {
+
+using namespace std::chrono_literals;
+using reports::Ending;
+
+// These keep a report within 3 s of the stall limit, and within 2 s of a mismatch.
+constexpr SnapshotOptions at_a_stall{.interval = 500ms, .budget = 1600ms};
+constexpr SnapshotOptions at_a_mismatch{.interval = 100ms, .budget = 500ms};
+
+// A rank may die before its trace has been noticed, so at first every process is watched.
+constexpr int64_t start_up_ns = 120'000'000'000;
+
+bool is_obstructed(pid_t pid) {
+  const std::optional<ProcessStatus> status = process_status(pid);
+  if (status && (status->state == 'T' || status->state == 't')) return true;
+  return std::ranges::any_of(std::array{STDOUT_FILENO, STDERR_FILENO}, [&](int fd) {
+    return pipe_level(pid, fd).value_or(PipeLevel{}).is_full;
+  });
+}
+
+}  // namespace
+
+JobWatch::JobWatch(Recording& recording, pid_t root, std::chrono::nanoseconds stall)
+    : recording_(recording),
+      root_(root),
+      stall_(stall),
+      started_ns_(now_ns()),
+      sampler_(recording.folder() / reports::run_folder::resources, root),
+      // Space in /dev/shm comes back as the others die too.
+      exits_([this](const reports::ProcessExit& exit) {
+        if (exit.signal == SIGBUS || exit.code.value_or(0) != 0) sampler_.sample_shared_memory();
+      }),
+      divergence_(recording.traces()) {
+  recording.writer().launched(root);
+}
+
+// All that we started, orphans included, but not a keeper between us and the root.
+std::vector<pid_t> JobWatch::processes() const {
+  std::vector<pid_t> pids = descendants_of(getpid());
+  const std::optional<ProcessStatus> root = process_status(root_);
+  std::erase_if(pids, [&](pid_t pid) { return pid == getpid() || (root && pid == root->parent); });
+  for (const auto& [file, pid] : live_traces_) {
+    if (std::ranges::count(pids, pid) == 0) pids.push_back(pid);
+  }
+  return pids;
+}
+
+void JobWatch::look_at_traces() {
+  std::vector<pid_t> new_ranks;
+  for (const std::filesystem::path& file : trace::list_traces(recording_.traces())) {
+    const auto header = ended_traces_.contains(file) ? std::nullopt : trace::peek_header(file);
+    if (!header) continue;
+    const auto lanes = lanes_of(*header);
+    for (size_t lane = 0; lane < lanes.size(); ++lane) {
+      if (lanes[lane].progress == 0) continue;  // it has no communicator, so it is not a rank
+      watchdogs_[{file, lane}].observe(lanes[lane].progress, now_ns());
+      if (is_visible(*header) && live_traces_.emplace(file, header->pid).second)
+        new_ranks.push_back(header->pid);
+    }
+  }
+  if (new_ranks.empty()) return;
+  for (const pid_t pid : new_ranks) {
+    rank_pids_.insert(pid);
+    exits_.watch(pid);
+    sampler_.add(pid);
+  }
+  new_ranks.push_back(root_);
+  if (const auto words = identify_software(new_ranks); !words.empty())
+    recording_.writer().software_seen(words);
+}
+
+std::vector<reports::ProcessExit> JobWatch::observe() {
+  if (rank_pids_.empty() && now_ns() - started_ns_ < start_up_ns) {
+    for (const pid_t pid : descendants_of(root_)) exits_.watch(pid);
+  }
+  look_at_traces();
+  for (const reports::ProcessExit& exit : exits_.take_exits()) unclaimed_exits_[exit.pid] = exit;
+
+  std::vector<reports::ProcessExit> exits;
+  std::erase_if(unclaimed_exits_, [&](const auto& entry) {
+    if (is_rank(entry.first)) exits.push_back(entry.second);
+    return is_rank(entry.first);
+  });
+  std::ranges::sort(exits, {}, &reports::ProcessExit::time_ns);
+  std::erase_if(live_traces_, [&](const auto& entry) {
+    const bool ended = std::ranges::count(exits, entry.second, &reports::ProcessExit::pid) > 0;
+    if (ended) ended_traces_.insert(entry.first);
+    return ended;
+  });
+  std::erase_if(watchdogs_,
+                [&](const auto& entry) { return ended_traces_.contains(entry.first.first); });
+  return exits;
+}
+
+std::set<JobWatch::RankId> JobWatch::stalled_ranks() const {
+  std::set<RankId> stalled;
+  for (const auto& [rank, watchdog] : watchdogs_) {
+    if (watchdog.quiet() >= stall_) stalled.insert(rank);
+  }
+  return stalled;
+}
+
+bool JobWatch::stands_still() const {
+  return std::ranges::all_of(
+      watchdogs_, [](const auto& entry) { return entry.second.quiet() >= at_a_mismatch.interval; });
+}
+
+bool JobWatch::seems_obstructed() const {
+  return std::ranges::any_of(processes(), is_obstructed);
+}
+
+void JobWatch::capture_with_snapshot(Ending ending) {
+  const reports::Snapshot snapshot =
+      take_snapshot(processes(), ending == Ending::diverged ? at_a_mismatch : at_a_stall);
+  capture(ending, &snapshot);
+}
+
+void JobWatch::capture(Ending ending, const reports::Snapshot* snapshot) {
+  suspected_divergence_ = ending == Ending::diverged;
+  if (ending != Ending::completed) sampler_.sample_shared_memory();
+  look_at_traces();
+  // Half the limit, since the ranks of one hang stop a little after each other.
+  recording_.capture(ending, snapshot, [this](const auto& file, size_t lane) {
+    const auto watchdog = watchdogs_.find({file, lane});
+    return watchdog != watchdogs_.end() && watchdog->second.quiet() < stall_ / 2;
+  });
+}
+
+void JobWatch::resume() {
+  recording_.writer().resumed();
+  if (std::exchange(suspected_divergence_, false)) divergence_.dismiss();
+}
+
+}  // namespace llmbench::harness

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <map>
+#include <set>
+#include <vector>
+
+#include "harness/monitor/exit_watch.h"
+#include "harness/monitor/resource_sampler.h"
+#include "harness/run/divergence_watch.h"
+#include "harness/run/recording.h"
+#include "harness/run/watchdog.h"
+
+namespace llmbench::harness {
+
+// Follows a job that this process has started: its calls, its exits and what it holds. It has
+// threads, so make it after forking.
+class JobWatch {
+ public:
+  JobWatch(Recording& recording, pid_t root, std::chrono::nanoseconds stall);
+
+  // Reads only the traces' headers and /proc, so it is cheap enough to poll. Returns the ranks that
+  // have ended since the last call.
+  std::vector<reports::ProcessExit> observe();
+  bool is_rank(pid_t pid) const { return rank_pids_.contains(pid); }
+
+  // Live ranks whose calls have stood still for the stall limit, as a trace and a lane.
+  using RankId = std::pair<std::filesystem::path, size_t>;
+  std::set<RankId> stalled_ranks() const;
+  bool any_rank_advances() const { return stalled_ranks().size() < watchdogs_.size(); }
+  // No rank has made or finished a call since before the last snapshot.
+  bool stands_still() const;
+  // A cheap hint that a snapshot would find a rank stopped, or its output blocked.
+  bool seems_obstructed() const;
+  bool seems_diverged() const { return divergence_.suspects(); }
+
+  // Both mark now as the moment that the report is about.
+  void capture(reports::Ending ending) { capture(ending, nullptr); }
+  void capture_with_snapshot(reports::Ending ending);
+  // The last capture showed nothing wrong, and no longer counts.
+  void resume();
+
+  ResourceSampler& sampler() { return sampler_; }
+
+ private:
+  std::vector<pid_t> processes() const;
+  void look_at_traces();
+  void capture(reports::Ending ending, const reports::Snapshot* snapshot);
+
+  Recording& recording_;
+  pid_t root_;
+  std::chrono::nanoseconds stall_;
+  int64_t started_ns_;
+  ResourceSampler sampler_;
+  ExitWatch exits_;
+  DivergenceWatch divergence_;
+  std::set<pid_t> rank_pids_;
+  std::map<pid_t, reports::ProcessExit> unclaimed_exits_;  // of what may yet prove to be a rank
+  std::map<std::filesystem::path, pid_t> live_traces_;
+  std::set<std::filesystem::path> ended_traces_;
+  std::map<RankId, Watchdog> watchdogs_;
+  bool suspected_divergence_ = false;
+};
+
+}  // namespace llmbench::harness

@@ -1,0 +1,59 @@
+#include "reports/diagnose/bypass.h"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "reports/model/engines.h"
+
+namespace llmbench::reports {
+namespace {
+
+bool runs(const Evidence& evidence, const KnownEngine& engine) {
+  if (evidence.run && evidence.run->software.contains(std::string(engine.package))) return true;
+  const std::string folder = fmt::format("-packages/{}/", engine.package);
+  return std::ranges::any_of(evidence.sites, [&](const Stack& stack) {
+    return std::ranges::any_of(
+        stack, [&](const Frame& frame) { return frame.file.find(folder) != std::string::npos; });
+  });
+}
+
+// Ranks that share a model cannot serve a request without exchanging more than its description.
+bool served_without_calls(const Evidence& evidence) {
+  if (!evidence.run || evidence.ranks.size() < 2 || evidence.recorded_calls == 0) return false;
+  const auto& requests = evidence.run->requests;
+  const auto served = std::ranges::find(requests, Outcome::completed, &RequestRecord::outcome);
+  return served != requests.end() && std::ranges::none_of(evidence.ranks, [&](const auto& entry) {
+    return std::ranges::any_of(entry.second.calls, [&](const Call& call) {
+      const trace::Op op = call.signature.op;
+      return call.called_ns >= served->sent_ns &&
+             (op == trace::Op::all_reduce || op == trace::Op::reduce_scatter || trace::is_p2p(op));
+    });
+  });
+}
+
+}  // namespace
+
+std::vector<std::string> describe_bypasses(const Evidence& evidence) {
+  if (evidence.ranks.size() == 1) return {};
+  const bool proven = served_without_calls(evidence);
+  std::vector<std::string> notes;
+  for (const KnownEngine& engine : known_engines) {
+    if (!runs(evidence, engine)) continue;
+    const bool switched =
+        evidence.run && evidence.run->software.contains(std::string(engine.switch_word));
+    if (!proven && switched == engine.bypasses_by_default) continue;
+    notes.push_back(fmt::format(
+        "{} {} NCCL with {}, whose calls are not recorded{}. To turn that off: {}.", engine.name,
+        proven ? "bypassed" : "can bypass", engine.bypass,
+        proven ? ": requests were served with no all-reduce in the traces" : "", engine.remedy));
+  }
+  if (proven && notes.empty()) {
+    notes.emplace_back(
+        "Requests were served with no all-reduce in the traces. If the ranks share a model, they "
+        "bypass NCCL: look for a flag such as --disable-custom-all-reduce.");
+  }
+  return notes;
+}
+
+}  // namespace llmbench::reports

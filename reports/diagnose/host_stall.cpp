@@ -1,0 +1,170 @@
+#include "reports/diagnose/host_stall.h"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "reports/diagnose/activity.h"
+#include "reports/diagnose/exceptions.h"
+#include "reports/diagnose/idleness.h"
+#include "reports/diagnose/untraced.h"
+#include "reports/model/wording.h"
+
+namespace llmbench::reports {
+namespace {
+
+std::vector<int> ranks_in(const Evidence& evidence, const ProcessSnapshot& process) {
+  std::vector<int> ranks;
+  for (const auto& [number, rank] : evidence.ranks) {
+    if (process_of(evidence, rank) == &process) ranks.push_back(number);
+  }
+  return ranks;
+}
+
+bool is_ancestor_of_a_rank(const Evidence& evidence, const ProcessSnapshot& process) {
+  return std::ranges::any_of(evidence.ranks, [&](const auto& entry) {
+    const ProcessSnapshot* step = process_of(evidence, entry.second);
+    for (size_t left = evidence.snapshot->processes.size(); step != nullptr && left > 0; --left) {
+      if (step == &process) return true;
+      step = find_process(evidence, step->parent_pid);
+    }
+    return false;
+  });
+}
+
+void blame(Finding& finding, const Evidence& evidence, const ProcessSnapshot& process,
+           const Activity& activity) {
+  finding.culprits = ranks_in(evidence, process);
+  attach(finding,
+         finding.culprits.empty() ? "The process " + describe_process(process.name, process.pid)
+                                  : capitalized(name_ranks(finding.culprits)),
+         activity);
+}
+
+// Without load, a bystander such as the writer of a shell pipeline may be blocked for good reason.
+bool blame_obstruction(Finding& finding, const Evidence& evidence) {
+  if (!evidence.snapshot) return false;
+  const ProcessSnapshot* best = nullptr;
+  bool best_serves = false;
+  for (const ProcessSnapshot& process : evidence.snapshot->processes) {
+    if (!obstruction_of(process)) continue;
+    const bool serves = evidence.ranks.empty() || is_ancestor_of_a_rank(evidence, process);
+    if (best_serves || (!serves && !evidence.run->under_load())) continue;
+    best = &process;
+    best_serves = serves;
+  }
+  if (best != nullptr) blame(finding, evidence, *best, *obstruction_of(*best));
+  return best != nullptr;
+}
+
+// The rank that hands out the steps, if it is doing anything but wait for a request.
+bool blame_source(Finding& finding, const Evidence& evidence, const WaitGraph& graph) {
+  std::vector<int> sources = graph.ends();
+  if (sources.empty()) {
+    for (const auto& [number, rank] : evidence.ranks) sources.push_back(number);
+  }
+  std::vector<int> stuck;
+  std::optional<Activity> first;
+  for (const int number : sources) {
+    const Rank& rank = evidence.ranks.at(number);
+    std::optional<Activity> activity = fatal_error_of(evidence, rank);
+    if (!activity && !rank.advancing) activity = activity_of(evidence, rank);
+    if (!activity || activity->awaits_work) continue;
+    stuck.push_back(number);
+    if (!first) first = activity;
+  }
+  if (!first) return false;
+  // Where all do the same, as when each polls for its next step, none stands out.
+  if (stuck.size() == 1) finding.culprits = stuck;
+  attach(finding, fmt::format("Rank {}", stuck[0]), *first);
+  return true;
+}
+
+// The place in the program's own code where most threads stand still, as the handlers of hung
+// requests do.
+void blame_crowded_place(Finding& finding, const Evidence& evidence) {
+  struct Place {
+    const ProcessSnapshot* process;
+    Activity activity;
+    size_t threads = 0;
+  };
+  std::map<std::pair<int, Frame>, Place> places;
+  for (const ProcessSnapshot& process : evidence.snapshot->processes) {
+    const bool launches = std::ranges::count(evidence.snapshot->processes, process.pid,
+                                             &ProcessSnapshot::parent_pid) > 0;
+    for (const ThreadSnapshot& thread : process.threads) {
+      const Frame* frame = own_frame(stack_of(thread));
+      if (frame == nullptr || (thread.woke && !is_spinning(thread))) continue;
+      const auto activity = activity_of(*evidence.snapshot, process, thread);
+      if (!activity || !activity->cause || activity->awaits_work) continue;
+      if (launches && thread.tid == process.pid) continue;
+      ++places.try_emplace({process.pid, *frame}, &process, *activity).first->second.threads;
+    }
+  }
+  const auto threads_at = [](const auto& entry) { return entry.second.threads; };
+  const auto most = std::ranges::max_element(places, {}, threads_at);
+  if (most == places.end() || std::ranges::count(places, threads_at(*most), threads_at) > 1) return;
+  const Place& place = most->second;
+  if (place.threads > 1) finding.evidence.push_back(counted(place.threads, "thread") + " stand there.");
+  blame(finding, evidence, *place.process, place.activity);
+}
+
+Finding unexplained_stall(const Evidence& evidence, const WaitGraph& graph) {
+  const Run& run = *evidence.run;
+  return {.kind = FindingKind::host_stall,
+          .summary = run.under_load()
+                         ? fmt::format("No request advanced for {:g} s{}.", run.manifest.stall_s,
+                                       evidence.recorded_calls > 0 ? ", and no collective is to blame" : "")
+                         : "The job stands still, and no collective is to blame.",
+          .involved = graph.involved(),
+          .advice = "if the server is only slow, raise watchdog.stall; otherwise read its stacks "
+                    "in snapshot.json."};
+}
+
+}  // namespace
+
+std::optional<Finding> find_stopped_rank(const Evidence& evidence, const CallIndex& index,
+                                         const WaitGraph& graph) {
+  std::vector<int> stopped;
+  for (const auto& [number, rank] : evidence.ranks) {
+    const ProcessSnapshot* process = process_of(evidence, rank);
+    if (process != nullptr && process->stopped) stopped.push_back(number);
+  }
+  if (stopped.empty()) return std::nullopt;
+  Finding finding = unexplained_stall(evidence, graph);
+  const auto held_up = std::ranges::find_if(graph.waits(), [&](const Wait& wait) {
+    return !std::ranges::binary_search(stopped, wait.rank) &&
+           (std::ranges::any_of(stopped, [&](int rank) { return wait.on.contains(rank); }) ||
+            !awaits_orders(evidence, index, wait));
+  });
+  if (held_up != graph.waits().end()) {
+    finding = finding_about(FindingKind::missing_rank, evidence, index, graph, *held_up);
+    finding.summary = fmt::format("Rank {} waits in {}.", held_up->rank,
+                                  describe_placed_call(evidence, *held_up->call));
+  }
+  if (stopped.size() == 1 || stopped.size() < evidence.ranks.size()) finding.culprits = stopped;
+  attach(finding, fmt::format("Rank {}", stopped[0]),
+         *obstruction_of(*process_of(evidence, evidence.ranks.at(stopped[0]))));
+  return finding;
+}
+
+std::optional<Finding> explain_host_stall(const Evidence& evidence, const WaitGraph& graph) {
+  if (auto missing = find_missing_rank_by_stacks(evidence)) return missing;
+  Finding finding = unexplained_stall(evidence, graph);
+  if (blame_obstruction(finding, evidence)) return finding;
+  if (!evidence.run->under_load()) return std::nullopt;
+
+  if (!blame_source(finding, evidence, graph) && evidence.snapshot)
+    blame_crowded_place(finding, evidence);
+  if (std::ranges::any_of(evidence.ranks, [](const auto& entry) { return entry.second.advancing; })) {
+    finding.evidence.emplace_back(
+        "Collectives were still advancing, so the ranks are busy, as in a long prefill, or loop "
+        "without serving.");
+  } else if (!graph.waits().empty()) {
+    finding.evidence.push_back(
+        fmt::format("The other ranks wait for the next step from {}.", name_ranks(graph.ends())));
+  }
+  return finding;
+}
+
+}  // namespace llmbench::reports

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <optional>
+
+#include "reports/model/report.h"
+
+namespace llmbench::reports {
+
+// For a job with no recorded call: some ranks' stacks stand still inside a collective, and others
+// are stuck outside any.
+std::optional<Finding> find_missing_rank_by_stacks(const Evidence& evidence);
+
+}  // namespace llmbench::reports
