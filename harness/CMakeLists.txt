@@ -1,29 +1,22 @@
 add_subdirectory(scenario)
 
 add_library(harness STATIC
-  load/body_template.cpp load/console.cpp load/dialogue.cpp load/event_loop.cpp load/http_client.cpp
-  load/http_protocol.cpp load/load_generator.cpp load/openai.cpp load/parameters.cpp load/sse.cpp
-  load/workload.cpp
-  probe/activity.cpp probe/descriptors.cpp probe/job.cpp probe/memory.cpp probe/pipes.cpp
-  probe/proc_files.cpp probe/process.cpp probe/snapshot.cpp probe/sockets.cpp probe/software.cpp
-  probe/system_calls.cpp run/divergence_watch.cpp run/job_watch.cpp run/kv_poller.cpp
-  run/snapshot_job.cpp
-  run/launch.cpp run/process_tree.cpp run/progress_line.cpp run/readiness.cpp run/recording.cpp
-  run/run_scenario.cpp run/server_link.cpp run/server_plan.cpp run/trace_command.cpp
+  doctor/check.cpp doctor/doctor.cpp doctor/pci.cpp
+  load/body_template.cpp load/console.cpp load/dialogue.cpp load/event_loop.cpp
+  load/http_client.cpp load/http_protocol.cpp load/load_generator.cpp load/openai.cpp
+  load/parameters.cpp load/sse.cpp load/workload.cpp
+  monitor/cgroup.cpp monitor/exit_watch.cpp monitor/kv_usage.cpp monitor/pipe_gauges.cpp
+  monitor/process_gauges.cpp monitor/resource_sampler.cpp monitor/shared_memory.cpp
+  probe/activity.cpp probe/descriptors.cpp probe/inspector.cpp probe/job.cpp probe/machine_code.cpp
+  probe/memory.cpp probe/modules.cpp probe/pipes.cpp probe/proc_files.cpp probe/process.cpp
+  probe/python_layout.cpp probe/python_lines.cpp probe/python_stacks.cpp probe/ras.cpp
+  probe/snapshot.cpp probe/snapshot_board.cpp probe/snapshot_gaps.cpp probe/sockets.cpp
+  probe/software.cpp probe/system_calls.cpp probe/thread_image.cpp probe/unwind.cpp
+  run/divergence_watch.cpp run/job_watch.cpp run/kv_poller.cpp run/launch.cpp run/process_tree.cpp
+  run/progress_line.cpp run/readiness.cpp run/recording.cpp run/run_scenario.cpp
+  run/server_link.cpp run/server_plan.cpp run/snapshot_job.cpp run/trace_command.cpp
   run/tracer_environment.cpp)
 target_link_libraries(harness
-  PUBLIC harness_scenario reports PRIVATE engine_text Boost::headers spdlog::spdlog Threads::Threads
-  ${CMAKE_DL_LIBS})
-
-target_sources(harness PRIVATE
-  doctor/check.cpp doctor/doctor.cpp doctor/pci.cpp
-  monitor/cgroup.cpp monitor/exit_watch.cpp monitor/kv_usage.cpp monitor/pipe_gauges.cpp
-  monitor/process_gauges.cpp monitor/resource_sampler.cpp monitor/shared_memory.cpp)
-
-target_sources(harness PRIVATE
-  probe/activity.cpp probe/descriptors.cpp probe/inspector.cpp probe/job.cpp
-  probe/machine_code.cpp probe/memory.cpp probe/snapshot_board.cpp probe/snapshot_gaps.cpp
-  probe/modules.cpp probe/pipes.cpp probe/proc_files.cpp probe/process.cpp probe/python_layout.cpp
-  probe/python_lines.cpp probe/python_stacks.cpp probe/ras.cpp probe/snapshot.cpp probe/sockets.cpp
-  probe/system_calls.cpp probe/thread_image.cpp probe/unwind.cpp)
-target_link_libraries(harness PRIVATE PkgConfig::dw PkgConfig::utf8proc)
+  PUBLIC harness_scenario reports
+  PRIVATE engine_text Boost::headers PkgConfig::dw PkgConfig::utf8proc spdlog::spdlog
+          Threads::Threads ${CMAKE_DL_LIBS})

@@ -6,16 +6,13 @@ target_link_libraries(reports_model
 # trace/writer.cpp is built into the tracer.
 add_library(reports STATIC
   diagnose/activity.cpp diagnose/bypass.cpp diagnose/calls.cpp diagnose/deaths.cpp
-  diagnose/diagnose.cpp diagnose/doubts.cpp diagnose/exceptions.cpp diagnose/habits.cpp
-  diagnose/host_stall.cpp diagnose/idleness.cpp diagnose/mismatch.cpp diagnose/performance.cpp
+  diagnose/diagnose.cpp diagnose/doubts.cpp diagnose/exceptions.cpp diagnose/growth.cpp
+  diagnose/habits.cpp diagnose/holdings.cpp diagnose/host_stall.cpp diagnose/idleness.cpp
+  diagnose/leaks.cpp diagnose/load_history.cpp diagnose/mismatch.cpp diagnose/performance.cpp
   diagnose/requests.cpp diagnose/shared_memory.cpp diagnose/sides.cpp diagnose/stall.cpp
   diagnose/stragglers.cpp diagnose/transfer_mismatch.cpp diagnose/untraced.cpp diagnose/waits.cpp
-  readers/inputs.cpp readers/resource_log.cpp readers/run_folder.cpp readers/trace_set.cpp
-  readers/traces.cpp
-  render/dump.cpp render/json.cpp render/table.cpp render/text.cpp
-  readers/snapshot_file.cpp render/snapshot.cpp
+  readers/inputs.cpp readers/resource_log.cpp readers/run_folder.cpp readers/snapshot_file.cpp
+  readers/trace_set.cpp readers/traces.cpp
+  render/dump.cpp render/json.cpp render/snapshot.cpp render/table.cpp render/text.cpp
   trace/debug_info.cpp trace/reader.cpp trace/symbols.cpp)
 target_link_libraries(reports PUBLIC reports_model PRIVATE PkgConfig::dw)
-
-target_sources(reports PRIVATE
-  diagnose/growth.cpp diagnose/holdings.cpp diagnose/leaks.cpp diagnose/load_history.cpp)
