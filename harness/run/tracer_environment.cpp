@@ -30,6 +30,10 @@ void add_tracer(Environment& environment, const Installation& installation,
   for (const char* slot : {"NCCL_PROFILER_PLUGIN", "NVTX_INJECTION64_PATH"}) {
     if (environment[slot].empty()) environment[slot] = tracer;
   }
+  // First, so that Python runs our sitecustomize, which then runs the user's.
+  std::string& python_path = environment["PYTHONPATH"];
+  python_path.insert(
+      0, (installation.libraries / "python").string() + (python_path.empty() ? "" : ":"));
   environment["LLMBENCH_TRACE_DIR"] = fs::absolute(trace_folder);
   environment["LLMBENCH_TRACE_KEEP"] = keep_all ? "all" : "recent";
 }

@@ -33,16 +33,23 @@ class TraceSet {
   const std::vector<Lane>& lanes() const { return lanes_; }
   // -1 if the communicator cannot be matched with its other ranks.
   int communicator_number(const trace::Reader& trace, trace::DefinitionId id) const;
-  size_t file_count() const { return traces_.size(); }
-  size_t communicator_count() const { return communicator_numbers_.size(); }
+  // Also those of processes that made no call.
+  const std::vector<trace::Reader>& traces() const { return traces_; }
+  size_t communicator_count() const { return communicator_count_; }
 
  private:
+  using End = std::pair<const trace::Reader*, trace::DefinitionId>;  // of a communicator
+  using Identity = std::pair<uint64_t, size_t>;  // as recorded, and which job to use it
+
+  void identify_communicators();
   void number_ranks(std::vector<std::string>& notes);
   void number_communicators();
 
   std::vector<trace::Reader> traces_;
   std::vector<Lane> lanes_;
-  std::map<uint64_t, int> communicator_numbers_;  // by identity
+  std::map<End, Identity> identities_;  // of those that can be matched
+  std::map<End, int> communicator_numbers_;
+  size_t communicator_count_ = 0;
 };
 
 }  // namespace llmbench::reports

@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include "reports/model/wording.h"
+#include "reports/readers/process_groups.h"
 #include "reports/readers/trace_set.h"
 #include "reports/trace/symbols.h"
 
@@ -35,6 +36,10 @@ void mark_blocked_groups(std::vector<Call>& calls) {
   }
 }
 
+bool runs_on_device(const Call& call) {
+  return call.seq > 0 && !trace::is_host_stream(call.stream);
+}
+
 class TraceImport {
  public:
   TraceImport(const TraceSet& traces, const Capture* capture, Evidence& evidence)
@@ -51,12 +56,14 @@ class TraceImport {
     add_memberships(lane, rank);
     add_calls(lane, rank);
     add_open_ranges(*lane.trace, rank);
+    add_exceptions(*lane.trace, rank);
     if (evidence_.run && evidence_.run->manifest.host == rank.host) {
       const auto exit = std::ranges::find(evidence_.run->exits, rank.pid, &ProcessExit::pid);
       if (exit != evidence_.run->exits.end()) rank.exit = *exit;
     }
 
-    if ((header.flags & trace::flag::device_events) == 0 && rank.collectives > 0) {
+    if ((header.flags & trace::flag::device_events) == 0 &&
+        std::ranges::any_of(rank.calls, runs_on_device)) {
       note(rank,
            "NCCL did not load the tracer as its profiler plugin, so it is not known which calls "
            "finished. That needs NCCL 2.28 or later, and no other NCCL_PROFILER_PLUGIN.");
@@ -67,6 +74,11 @@ class TraceImport {
     }
     if ((header.flags & trace::flag::disk_full) != 0) {
       note(rank, "the trace could not grow, so later calls are missing.");
+    }
+    if (const std::string failure = lane.trace->hook_failure(); !failure.empty()) {
+      note(rank, fmt::format("the PyTorch hook failed, so later calls are missing: {}.",
+                             printable(failure)));
+      evidence_.damaged = true;
     }
   }
 
@@ -137,16 +149,42 @@ class TraceImport {
     for (const auto& [thread, name] : ranges) rank.open_ranges.push_back({thread, name});
   }
 
+  void add_exceptions(const trace::Reader& trace, Rank& rank) const {
+    for (const trace::ExceptionRecord& record : trace.exceptions()) {
+      if (!happened(trace, record.raised)) continue;
+      const Stack handler = trace.python_site(record.handler);
+      rank.exceptions.push_back(
+          {.type = trace::text_of(record.type),
+           .message = trace::text_of(record.message),
+           .stack = trace.python_site(record.site),
+           .handler = handler.empty() ? std::nullopt : std::optional(handler[0]),
+           .time_ns = trace.monotonic_ns(record.raised),
+           .thread = record.thread});
+    }
+  }
+
+  bool happened(const trace::Reader& trace, uint64_t ticks) const {
+    return ticks != 0 && (capture_ == nullptr || trace.monotonic_ns(ticks) <= capture_->time_ns);
+  }
+
+  // Ending a hung job makes the calls that wait in it fail, and that is after the capture.
+  uint8_t result_of(const trace::Reader& trace, const Record& record) const {
+    const bool is_later = record.result == trace::result_raised && record.finished != 0 &&
+                          !happened(trace, record.finished);
+    return is_later ? trace::absent : record.result;
+  }
+
   Progress progress_of(const trace::Reader& trace, const Record& record) const {
-    const auto happened = [&](uint64_t ticks) {
-      return ticks != 0 && (capture_ == nullptr || trace.monotonic_ns(ticks) <= capture_->time_ns);
-    };
     if (!trace::moves_data(record.op))
-      return happened(record.finished) ? Progress::returned : Progress::in_call;
-    if (happened(record.finished)) return Progress::finished;
-    if (happened(record.started)) return Progress::started;
+      return happened(trace, record.finished) ? Progress::returned : Progress::in_call;
+    const uint8_t result = result_of(trace, record);
+    if (result == trace::result_raised) return Progress::returned;
+    // A torch.distributed call may make several of NCCL's, and block between them.
+    if (happened(trace, record.finished))
+      return result == trace::absent ? Progress::in_call : Progress::finished;
+    if (happened(trace, record.started)) return Progress::started;
     if (record.channels > 0) return Progress::enqueued;
-    return record.result == trace::absent ? Progress::in_call : Progress::returned;
+    return result == trace::absent ? Progress::in_call : Progress::returned;
   }
 
   Call make_call(const trace::Reader& trace, const Record& record, int communicator) {
@@ -156,7 +194,8 @@ class TraceImport {
     const auto [range, new_range] = ranges_of_trace_.try_emplace(record.range);
     if (new_range) range->second = intern(ranges_, evidence_.ranges, trace.name(record.range));
     const Progress progress = progress_of(trace, record);
-    const bool has_result = progress != Progress::in_call && record.result != trace::absent;
+    const uint8_t result = result_of(trace, record);
+    const bool has_result = progress != Progress::in_call && result != trace::absent;
     const bool is_memory = record.op == trace::Op::mem_alloc || record.op == trace::Op::mem_free;
     const bool is_timed = progress == Progress::finished && record.started != 0;
     return {
@@ -175,7 +214,7 @@ class TraceImport {
         .group = record.group,
         .thread = record.thread,
         .progress = progress,
-        .result = has_result ? record.result : trace::result_success};
+        .result = has_result ? result : trace::result_success};
   }
 
   const TraceSet& traces_;
@@ -189,21 +228,52 @@ class TraceImport {
   std::map<std::string, std::set<int>> problems_;
 };
 
+std::vector<std::string> explain_no_calls(const TraceSet& traces, const Evidence& evidence) {
+  if (evidence.run && !evidence.run->manifest.traced) return {};
+  std::set<std::string> failures;
+  size_t importers = 0;
+  for (const trace::Reader& trace : traces.traces()) {
+    if (const std::string failure = trace.hook_failure(); !failure.empty()) {
+      failures.insert(fmt::format("The PyTorch hook failed: {}.", printable(failure)));
+    } else if ((trace.header().flags & trace::flag::imported_torch) != 0) {
+      ++importers;
+    }
+  }
+  std::vector<std::string> reasons(failures.begin(), failures.end());
+  if (importers > 0) {
+    reasons.push_back(fmt::format(
+        "PyTorch was imported by {}, but none of them called init_process_group. Ranks that a "
+        "launcher starts elsewhere, or with a PYTHONPATH of its own, are not seen.",
+        importers == 1 ? "1 process" : with_commas(importers) + " processes"));
+  } else if (reasons.empty()) {
+    reasons.emplace_back(
+        "No Python with the hook imported PyTorch. The program does not use it, or it replaces "
+        "PYTHONPATH, or runs Python with -I, -E or -S.");
+  }
+  reasons.emplace_back(
+      "No NCCL function was called through the tracer. The program calls none, links NCCL "
+      "statically, or drops LD_PRELOAD on its way to the ranks.");
+  return reasons;
+}
+
 }  // namespace
 
 void read_traces(std::span<const std::filesystem::path> files, Evidence& evidence) {
   const Capture* capture =
       evidence.run && evidence.run->capture ? &*evidence.run->capture : nullptr;
   const TraceSet traces(files, evidence.notes, capture);
-  if (capture != nullptr && traces.file_count() < capture->traces.size()) {
+  if (capture != nullptr && traces.traces().size() < capture->traces.size()) {
     evidence.notes.push_back(fmt::format("{} of the run's {} cannot be found or read.",
-                                         capture->traces.size() - traces.file_count(),
+                                         capture->traces.size() - traces.traces().size(),
                                          counted(capture->traces.size(), "trace")));
     evidence.damaged = true;
   }
   TraceImport import(traces, capture, evidence);
   for (const TraceSet::Lane& lane : traces.lanes()) import.add(lane);
   import.write_notes();
+  add_members_yet_to_join(traces, evidence);
+  drop_legal_differences(evidence);
+  if (evidence.recorded_calls == 0) evidence.why_no_calls = explain_no_calls(traces, evidence);
 }
 
 }  // namespace llmbench::reports

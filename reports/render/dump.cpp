@@ -10,6 +10,10 @@ namespace {
 
 using trace::Record;
 
+bool has_finished(const Record& record) {
+  return record.finished != 0 && record.result != trace::result_raised;
+}
+
 class LaneDump {
  public:
   LaneDump(const TraceSet& traces, const TraceSet::Lane& lane, trace::Symbols& symbols)
@@ -23,9 +27,6 @@ class LaneDump {
   }
 
   std::string text(const Record& record) {
-    const auto seconds = [&](uint64_t from, uint64_t to) {
-      return static_cast<double>(trace_.monotonic_ns(to) - trace_.monotonic_ns(from)) / 1e9;
-    };
     std::string line =
         fmt::format("{:12.6f}  ", seconds(trace_.header().clock.first.ticks, record.called));
     if (const int number = communicator_of(record); number >= 0)
@@ -39,16 +40,27 @@ class LaneDump {
     } else if (record.result != trace::result_success) {
       line += fmt::format("  {}", trace::result_name(record.result));
     }
-    if (record.finished != 0) {
+    if (has_finished(record)) {
       const uint64_t began = record.started != 0 ? record.started : record.called;
       line += fmt::format("  {:.1f} µs", seconds(began, record.finished) * 1e6);
-    } else if (record.channels > 0) {
+    } else if (record.channels > 0 || record.started != 0) {
       line += record.started != 0 ? "  not finished" : "  not started";
     }
     if (const Frame* site = call_site(stack_of(record), record.op)) {
       line += "  in " + printable(describe_frame(*site));
     }
     return line + '\n';
+  }
+
+  std::string text(const trace::ExceptionRecord& exception) const {
+    std::string line = fmt::format(
+        "# {:.6f}  {}: {}", seconds(trace_.header().clock.first.ticks, exception.raised),
+        trace::text_of(exception.type), trace::text_of(exception.message));
+    const Stack stack = trace_.python_site(exception.site);
+    if (const Frame* site = own_frame(stack)) line += "  raised in " + describe_frame(*site);
+    const Stack handler = trace_.python_site(exception.handler);
+    line += handler.empty() ? "  not caught" : "  caught in " + describe_frame(handler[0]);
+    return printable(line) + '\n';
   }
 
   std::string json(const Record& record) {
@@ -59,18 +71,23 @@ class LaneDump {
       json["communicator"] = std::to_string(number);
     if (record.seq > 0) json["seq"] = record.seq;
     json.update(signature_to_json(signature_of(record)));
-    if (trace::moves_data(record.op)) json["stream"] = fmt::format("{:#x}", record.stream);
+    if (trace::moves_data(record.op) && !trace::is_host_stream(record.stream))
+      json["stream"] = fmt::format("{:#x}", record.stream);
     if (record.group != 0) json["group"] = record.group;
     if (record.range != 0) json["range"] = trace_.name(record.range);
     if (record.result != trace::absent) json["result"] = record.result;
     json["called_ns"] = trace_.wall_ns(record.called);
     if (record.started != 0) json["started_ns"] = trace_.wall_ns(record.started);
-    if (record.finished != 0) json["finished_ns"] = trace_.wall_ns(record.finished);
+    if (has_finished(record)) json["finished_ns"] = trace_.wall_ns(record.finished);
     json.update(stack_to_json(stack_of(record), record.op));
     return to_text(json);
   }
 
  private:
+  double seconds(uint64_t from, uint64_t to) const {
+    return static_cast<double>(trace_.monotonic_ns(to) - trace_.monotonic_ns(from)) / 1e9;
+  }
+
   static Signature signature_of(const Record& record) {
     return {record.op, record.type, record.reduction, record.peer, record.count};
   }
@@ -102,6 +119,8 @@ void dump_records(const TraceSet& traces, DumpFormat format, std::ostream& out) 
     lane.trace->for_each_record(lane.index, [&](const Record& record) {
       out << (format == DumpFormat::text ? dump.text(record) : dump.json(record));
     });
+    if (format != DumpFormat::text) continue;
+    for (const auto& exception : lane.trace->exceptions()) out << dump.text(exception);
   }
 }
 

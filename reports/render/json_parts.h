@@ -8,7 +8,9 @@ namespace llmbench::reports {
 
 inline Json signature_to_json(const Signature& call) {
   Json json{{"op", trace::op_name(call.op)}};
-  if (trace::moves_data(call.op) || call.count > 0) json["count"] = call.count;
+  // A barrier has no count, nor has an all-to-all whose parts may differ.
+  const bool may_be_empty = call.type != trace::absent && call.op != trace::Op::all_to_all;
+  if (call.count > 0 || (trace::moves_data(call.op) && may_be_empty)) json["count"] = call.count;
   if (call.type != trace::absent) json["dtype"] = trace::type_name(call.type);
   if (call.reduction != trace::absent) json["reduce_op"] = trace::reduction_name(call.reduction);
   if (call.peer >= 0) json[trace::is_collective(call.op) ? "root" : "peer"] = call.peer;
@@ -19,7 +21,8 @@ inline Json frame_to_json(const Frame& frame) {
   Json json = Json::object();
   if (!frame.function.empty()) json["function"] = frame.function;
   if (frame.line > 0) json.update({{"file", frame.file}, {"line", frame.line}});
-  json.update({{"module", frame.module}, {"address", frame.address}});
+  if (!frame.module.empty() || frame.address != 0)
+    json.update({{"module", frame.module}, {"address", frame.address}});
   return json;
 }
 

@@ -1,11 +1,13 @@
 // The trace file: one per process, little-endian, written through a shared mapping so that it
 // is whole whenever and however the process stops.
 //
-//   Header | open ranges | definitions | segment | segment | ...
+//   Header | open ranges | exceptions | definitions | segment | segment | ...
 //
 // A process has a *lane* of records for each rank that it hosts. A lane is one segment used as a
 // ring or, when every call is kept, a chain of them. Records refer to *definitions* (communicators,
 // stack frames, names), which are appended once and never overwritten.
+//
+// A process that has imported PyTorch but made no call has the header alone, and no lane.
 //
 // The tracer includes this file, so it must not need the C++ runtime library.
 #pragma once
@@ -30,6 +32,13 @@ constexpr uint64_t segment_records = 1U << 18;
 using DefinitionId = uint32_t;
 constexpr size_t definition_alignment = 16;
 
+// Work that a process group does on the host has no stream. It gets a made-up one with this bit,
+// the same for calls that end in order.
+constexpr uint64_t host_stream_bit = uint64_t{1} << 63;
+constexpr bool is_host_stream(uint64_t stream) {
+  return (stream & host_stream_bit) != 0;
+}
+
 // One call. `stamp` is zero while the fields before `result` are being written and is stored last,
 // so a reader that finds the right stamp before and after copying has a whole record.
 struct Record {
@@ -38,9 +47,11 @@ struct Record {
   // receives. Zero for other calls, empty collectives and calls that NCCL refused.
   uint64_t seq;
   uint64_t count;
-  uint64_t stream;   // for MemAlloc and MemFree, the buffer
-  uint64_t history;  // running hash of the communicator's collectives, this one included
-  uint64_t called;   // clock ticks
+  uint64_t stream;  // for MemAlloc and MemFree, the buffer
+  // The running hash of the communicator's collectives, this one included. For a send or receive,
+  // 1 if it has a tag or no named source, and so may be matched out of order.
+  uint64_t history;
+  uint64_t called;  // clock ticks
   DefinitionId communicator;
   DefinitionId site;   // the outermost Frame
   DefinitionId range;  // the Name of the innermost NVTX range
@@ -57,6 +68,7 @@ struct Record {
   uint16_t channels_finished;
   uint64_t started;  // clock ticks, or zero
   // Counts only once channels_finished equals channels. If no data moves, when the call returned.
+  // With result_raised, when it failed.
   uint64_t finished;
 };
 static_assert(sizeof(Record) == 96);
@@ -80,6 +92,7 @@ constexpr uint32_t keeps_all = 1;
 constexpr uint32_t device_events = 2;  // the profiler plugin is attached
 constexpr uint32_t tables_full = 4;    // some definitions were dropped
 constexpr uint32_t disk_full = 8;      // some records were dropped
+constexpr uint32_t imported_torch = 16;
 }  // namespace flag
 
 struct alignas(64) LaneHeader {
@@ -101,6 +114,7 @@ struct Header {
   std::array<char, 68> host;
   Clock clock;
   std::array<LaneHeader, max_lanes> lanes;
+  std::array<char, 256> hook_failure;  // why the PyTorch hook stopped, if it did
 };
 
 constexpr size_t max_range_name_bytes = 56;
@@ -113,7 +127,19 @@ struct RangeSlot {
 };
 using RangeSlots = std::array<RangeSlot, 512>;
 
-enum class DefinitionKind : uint32_t { name = 1, module, frame, communicator };
+// A Python exception. `stamp` is zero while it is being written.
+struct ExceptionRecord {
+  uint64_t stamp;   // 1 + its index among the process's
+  uint64_t raised;  // clock ticks
+  uint32_t thread;
+  DefinitionId site;
+  DefinitionId handler;  // a single frame; zero if nothing caught it
+  std::array<char, 100> type;
+  std::array<char, 256> message;
+};
+using ExceptionRing = std::array<ExceptionRecord, 64>;
+
+enum class DefinitionKind : uint32_t { name = 1, module, frame, communicator, python_frame };
 
 // Followed by `bytes` of payload, padded to definition_alignment.
 struct DefinitionHeader {
@@ -134,6 +160,14 @@ struct FrameDefinition {
   uint64_t address;  // as linked, or absolute when there is no module
 };
 
+struct PythonFrameDefinition {
+  DefinitionId callee;
+  DefinitionId function;  // a Name
+  DefinitionId file;      // likewise
+  int32_t line;
+};
+
+// That of a subgroup of torch.distributed is followed by its members' ranks in its parent.
 struct CommunicatorDefinition {
   uint64_t identity;  // the same on every rank; zero if its creation was not seen
   uint64_t collectives;
@@ -142,6 +176,8 @@ struct CommunicatorDefinition {
   uint32_t lane;
   int32_t size;  // zero while unknown
   int32_t rank;
+  uint32_t is_process_group;  // of torch.distributed, rather than NCCL's own
+  uint32_t reserved;
 };
 
 struct SegmentHeader {
@@ -150,13 +186,14 @@ struct SegmentHeader {
 };
 
 constexpr size_t range_slots_offset = 8U << 10;
+constexpr size_t exceptions_offset = range_slots_offset + sizeof(RangeSlots);
 constexpr size_t definitions_offset = 64U << 10;
 constexpr size_t definitions_bytes = 2U << 20;
 constexpr size_t segments_offset = definitions_offset + definitions_bytes;
 constexpr size_t segment_header_bytes = 64U << 10;
 constexpr size_t segment_bytes = segment_header_bytes + segment_records * sizeof(Record);
 static_assert(sizeof(Header) <= range_slots_offset);
-static_assert(range_slots_offset + sizeof(RangeSlots) <= definitions_offset);
+static_assert(exceptions_offset + sizeof(ExceptionRing) <= definitions_offset);
 
 constexpr size_t definition_footprint(size_t payload_bytes) {
   const size_t bytes = sizeof(DefinitionHeader) + payload_bytes;

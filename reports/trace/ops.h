@@ -46,6 +46,10 @@ enum class Op : uint8_t {
   comm_cu_device,
   comm_user_rank,
   get_version,
+  // Those of torch.distributed that NCCL lacks.
+  barrier,
+  init_process_group,
+  new_group,
 };
 
 // NCCL's function names, in the order of Op.
@@ -87,20 +91,21 @@ inline constexpr std::array op_symbols{"ncclAllReduce",
                                        "ncclCommCuDevice",
                                        "ncclCommUserRank",
                                        "ncclGetVersion"};
-constexpr size_t op_count = op_symbols.size();
-static_assert(op_count == static_cast<size_t>(Op::get_version) + 1);
+constexpr size_t nccl_op_count = op_symbols.size();
+static_assert(nccl_op_count == static_cast<size_t>(Op::get_version) + 1);
 
 constexpr bool is_collective(Op op) {
-  return op <= Op::scatter;
+  return op <= Op::scatter || op == Op::barrier;
 }
 constexpr bool is_p2p(Op op) {
   return op == Op::send || op == Op::recv;
 }
 constexpr bool moves_data(Op op) {
-  return op <= Op::recv;
+  return is_collective(op) || is_p2p(op);
 }
 constexpr bool creates_communicator(Op op) {
-  return op >= Op::comm_init_rank && op <= Op::comm_shrink;
+  return (op >= Op::comm_init_rank && op <= Op::comm_shrink) || op == Op::init_process_group ||
+         op == Op::new_group;
 }
 
 // ncclBcast is an in-place ncclBroadcast, and ranks may mix the two.
@@ -114,31 +119,60 @@ constexpr uint8_t absent = 0xff;
 constexpr uint8_t custom_reduction = 5;
 constexpr uint8_t result_success = 0;
 constexpr uint8_t result_in_progress = 7;
+// A torch.distributed call, or the wait for it, raised an exception.
+constexpr uint8_t result_raised = 0xfe;
+// PyTorch's types that NCCL lacks are numbered from here.
+constexpr uint8_t first_torch_type = 64;
 
 constexpr std::string_view op_name(Op op) {
   const auto index = static_cast<size_t>(op);
-  return index < op_count ? op_symbols[index] + std::string_view("nccl").size() : "unknown";
+  if (index < nccl_op_count) return op_symbols[index] + std::string_view("nccl").size();
+  constexpr std::array names{"Barrier", "InitProcessGroup", "NewGroup"};
+  return index - nccl_op_count < names.size() ? names[index - nccl_op_count] : "unknown";
+}
+
+struct DataType {
+  std::string_view name;
+  uint64_t bytes;
+};
+
+constexpr DataType data_type(uint8_t type) {
+  constexpr auto of_nccl = std::to_array<DataType>({{"int8", 1},
+                                                    {"uint8", 1},
+                                                    {"int32", 4},
+                                                    {"uint32", 4},
+                                                    {"int64", 8},
+                                                    {"uint64", 8},
+                                                    {"f16", 2},
+                                                    {"f32", 4},
+                                                    {"f64", 8},
+                                                    {"bf16", 2},
+                                                    {"fp8_e4m3", 1},
+                                                    {"fp8_e5m2", 1}});
+  constexpr auto of_torch =
+      std::to_array<DataType>({{"bool", 1}, {"int16", 2}, {"complex64", 8}, {"complex128", 16}});
+  if (type < of_nccl.size()) return of_nccl[type];
+  const size_t index = static_cast<uint8_t>(type - first_torch_type);
+  return index < of_torch.size() ? of_torch[index] : DataType{"unknown", 1};
 }
 
 constexpr std::string_view type_name(uint8_t type) {
-  constexpr std::array names{"int8", "uint8", "int32", "uint32", "int64",    "uint64",
-                             "f16",  "f32",   "f64",   "bf16",   "fp8_e4m3", "fp8_e5m2"};
-  return type < names.size() ? names[type] : "unknown";
+  return data_type(type).name;
 }
 
 constexpr uint64_t type_bytes(uint8_t type) {
-  constexpr std::array sizes{1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1};
-  return type < sizes.size() ? sizes[type] : 1;
+  return data_type(type).bytes;
 }
 
 constexpr std::string_view reduction_name(uint8_t reduction) {
-  constexpr std::array names{"sum", "prod", "max", "min", "avg", "custom"};
+  constexpr std::array names{"sum", "prod", "max", "min", "avg", "custom", "band", "bor", "bxor"};
   return reduction < names.size() ? names[reduction] : "unknown";
 }
 
 constexpr std::string_view result_name(uint8_t result) {
   constexpr std::array names{"success",          "cuda_error",    "system_error", "internal_error",
                              "invalid_argument", "invalid_usage", "remote_error", "in_progress"};
+  if (result == result_raised) return "an exception";
   return result < names.size() ? names[result] : "unknown";
 }
 

@@ -38,13 +38,21 @@ std::optional<T> take(std::string_view& bytes) {
   return value;
 }
 
-std::optional<Record> copy_if_whole(const Record& live, uint64_t index) {
-  if (load_shared(live.stamp) != index + 1) return std::nullopt;
-  Record copy = live;
+// Empty if it has not been written, or was being written meanwhile.
+template <typename Stamped>
+std::optional<Stamped> copy_if_steady(const Stamped& live) {
+  const auto stamp = load_shared(live.stamp);
+  const Stamped copy = live;
   // The loads of the copy may not move past this one: x86 keeps loads in order.
   std::atomic_signal_fence(std::memory_order_acquire);
-  if (load_shared(live.stamp) != index + 1) return std::nullopt;
-  if (copy.channels_finished != copy.channels) copy.finished = 0;
+  if (stamp == 0 || load_shared(live.stamp) != stamp) return std::nullopt;
+  return copy;
+}
+
+std::optional<Record> copy_if_whole(const Record& live, uint64_t index) {
+  std::optional<Record> copy = copy_if_steady(live);
+  if (!copy || copy->stamp != index + 1) return std::nullopt;
+  if (copy->channels_finished != copy->channels) copy->finished = 0;
   return copy;
 }
 
@@ -67,7 +75,11 @@ Reader::Reader(const fs::path& file) : path_(file) {
 }
 
 std::string Reader::host() const {
-  return {header_.host.data(), strnlen(header_.host.data(), header_.host.size())};
+  return text_of(header_.host);
+}
+
+std::string Reader::hook_failure() const {
+  return text_of(header_.hook_failure);
 }
 
 void Reader::read_definitions() {
@@ -101,9 +113,13 @@ void Reader::add_definition(DefinitionId id, DefinitionKind kind, std::string_vi
     case DefinitionKind::frame:
       if (const auto frame = take<FrameDefinition>(payload)) frames_[id] = *frame;
       break;
+    case DefinitionKind::python_frame:
+      if (const auto frame = take<PythonFrameDefinition>(payload)) python_frames_[id] = *frame;
+      break;
     case DefinitionKind::communicator:
       if (const auto communicator = take<CommunicatorDefinition>(payload)) {
         if (communicator->lane < header_.lane_count) communicators_[id] = *communicator;
+        while (const auto rank = take<int32_t>(payload)) ranks_in_parent_[id].push_back(*rank);
       }
       break;
   }
@@ -168,6 +184,11 @@ void Reader::forget_communicators_after(uint32_t definition_bytes) {
   communicators_.erase(communicators_.lower_bound(first_later), communicators_.end());
 }
 
+std::vector<int32_t> Reader::ranks_in_parent(DefinitionId communicator) const {
+  const auto ranks = ranks_in_parent_.find(communicator);
+  return ranks != ranks_in_parent_.end() ? ranks->second : std::vector<int32_t>();
+}
+
 std::string Reader::name(DefinitionId id) const {
   const auto name = names_.find(id);
   return name != names_.end() ? name->second : "";
@@ -190,6 +211,17 @@ std::vector<ReturnAddress> Reader::site(DefinitionId id) const {
   return addresses;
 }
 
+reports::Stack Reader::python_site(DefinitionId id) const {
+  reports::Stack stack;
+  for (auto frame = python_frames_.find(id);
+       frame != python_frames_.end() && stack.size() < deepest_site;
+       frame = python_frames_.find(frame->second.callee)) {
+    stack.push_back({name(frame->second.function), name(frame->second.file), frame->second.line});
+  }
+  std::ranges::reverse(stack);
+  return stack;
+}
+
 std::vector<ReturnAddress> Reader::all_return_addresses() const {
   std::vector<ReturnAddress> addresses;
   addresses.reserve(frames_.size());
@@ -201,14 +233,22 @@ std::map<uint32_t, std::string> Reader::open_ranges() const {
   std::map<uint32_t, std::string> ranges;
   if (size_ < definitions_offset) return ranges;
   for (const auto& slot : *reinterpret_cast<const RangeSlots*>(bytes_.get() + range_slots_offset)) {
-    const uint32_t stamp = load_shared(slot.stamp);
-    const RangeSlot copy = slot;
-    std::atomic_signal_fence(std::memory_order_acquire);
-    const size_t length = std::min<size_t>(stamp & 0xff, copy.name.size());
-    if (copy.thread != 0 && length > 0 && load_shared(slot.stamp) == stamp)
-      ranges[copy.thread].assign(copy.name.data(), length);
+    const std::optional<RangeSlot> copy = copy_if_steady(slot);
+    const size_t length = copy ? std::min<size_t>(copy->stamp & 0xff, copy->name.size()) : 0;
+    if (length > 0) ranges[copy->thread].assign(copy->name.data(), length);
   }
   return ranges;
+}
+
+std::vector<ExceptionRecord> Reader::exceptions() const {
+  std::vector<ExceptionRecord> whole;
+  if (size_ < definitions_offset) return whole;
+  for (const auto& live :
+       *reinterpret_cast<const ExceptionRing*>(bytes_.get() + exceptions_offset)) {
+    if (const auto copy = copy_if_steady(live)) whole.push_back(*copy);
+  }
+  std::ranges::sort(whole, {}, &ExceptionRecord::stamp);
+  return whole;
 }
 
 uint64_t Reader::used_bytes() const {

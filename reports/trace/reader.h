@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <filesystem>
 #include <functional>
 #include <map>
@@ -10,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "reports/model/stack.h"
 #include "reports/trace/format.h"
 
 namespace llmbench::trace {
@@ -32,6 +34,8 @@ class Reader {
   const std::filesystem::path& path() const { return path_; }
   const Header& header() const { return header_; }
   std::string host() const;
+  // Empty if the PyTorch hook did not fail.
+  std::string hook_failure() const;
 
   // Visits the lane's `last` whole records, oldest first, and returns how many that the ring should
   // hold were unreadable. One at the very end is normal: it is a call that had not yet been made.
@@ -46,13 +50,19 @@ class Reader {
   }
   // As though those defined past this many bytes had not been yet.
   void forget_communicators_after(uint32_t definition_bytes);
+  // Its members' ranks in its parent. Empty unless it is a subgroup of torch.distributed.
+  std::vector<int32_t> ranks_in_parent(DefinitionId communicator) const;
   std::string name(DefinitionId id) const;
-  // Innermost first.
+  // Innermost first. A site is of one kind, and the other function gives nothing for it.
   std::vector<ReturnAddress> site(DefinitionId id) const;
+  reports::Stack python_site(DefinitionId id) const;
   std::vector<ReturnAddress> all_return_addresses() const;
 
   // Each live thread's innermost NVTX range, as it is now. Threads that are in none are left out.
   std::map<uint32_t, std::string> open_ranges() const;
+
+  // Oldest first.
+  std::vector<ExceptionRecord> exceptions() const;
 
   // Where the last record ends. The rest of the file is space that was only reserved.
   uint64_t used_bytes() const;
@@ -70,10 +80,18 @@ class Reader {
   std::map<DefinitionId, std::string> names_;
   std::map<DefinitionId, ReturnAddress> modules_;
   std::map<DefinitionId, FrameDefinition> frames_;
+  std::map<DefinitionId, PythonFrameDefinition> python_frames_;
   std::map<DefinitionId, CommunicatorDefinition> communicators_;
+  std::map<DefinitionId, std::vector<int32_t>> ranks_in_parent_;
   std::map<std::pair<uint32_t, uint32_t>, std::span<const Record>>
       segments_;  // by lane and ordinal
 };
+
+// The text in a fixed-size field.
+template <size_t size>
+std::string text_of(const std::array<char, size>& field) {
+  return {field.data(), strnlen(field.data(), size)};
+}
 
 // Cheap enough to poll. Empty unless the file is a trace whose header is complete.
 std::optional<Header> peek_header(const std::filesystem::path& file);

@@ -57,7 +57,7 @@ const reports::Stack& Symbols::frames(const ReturnAddress& address) {
 
 reports::Stack Symbols::stack(const Reader& trace, DefinitionId site) {
   load(trace.path().parent_path());
-  reports::Stack stack;
+  reports::Stack stack = trace.python_site(site);
   for (const ReturnAddress& address : trace.site(site)) {
     reports::Stack resolved = frames(address);
     if (resolved.empty()) resolved.emplace_back();

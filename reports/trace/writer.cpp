@@ -48,7 +48,7 @@ SlowPath::~SlowPath() {
   errno = saved_errno_;
 }
 
-int Writer::open(const char* folder, bool keep_all, int launcher_rank) {
+int Writer::open(const char* folder, bool keep_all) {
   keep_all_ = keep_all;
   use_tsc_ = kernel_trusts_tsc();
   const ClockReading first = read_both_clocks();
@@ -57,10 +57,9 @@ int Writer::open(const char* folder, bool keep_all, int launcher_rank) {
   gethostname(host.data(), host.size() - 1);
 
   if (const int error = create_file(folder, host.data())) return error;
-  header_ = reinterpret_cast<Header*>(extend(0, segments_offset));
-  if (header_ == nullptr || !add_segment(0, 0)) {
+  header_ = reinterpret_cast<Header*>(extend(0, segments_offset, sizeof(Header)));
+  if (header_ == nullptr) {
     const int error = errno;
-    if (header_ != nullptr) munmap(header_, segments_offset);
     unlink(path_.data());
     return error;
   }
@@ -69,15 +68,33 @@ int Writer::open(const char* folder, bool keep_all, int launcher_rank) {
   header_->pid = getpid();
   header_->parent_pid = getppid();
   header_->pid_namespace = own_pid_namespace();
-  header_->launcher_rank = launcher_rank;
+  header_->launcher_rank = -1;
   header_->definition_bytes_used = definition_alignment;  // so that no definition has id zero
-  header_->lane_count = 1;
   header_->host = host;
   header_->clock.first = first;
   header_->clock.first_wall_ns = first_wall_ns;
   calibrate();
   std::atomic_thread_fence(std::memory_order_release);
   header_->magic = magic;
+  return 0;
+}
+
+void Writer::set_hook_failure(std::string_view reason) {
+  if (header_->hook_failure[0] == '\0')
+    std::ranges::copy(reason.substr(0, header_->hook_failure.size() - 1),
+                      header_->hook_failure.begin());
+}
+
+int Writer::start(int launcher_rank) {
+  std::byte* tables = extend(0, segments_offset, segments_offset);
+  if (tables != nullptr) munmap(tables, segments_offset);  // header_ maps them already
+  if (tables == nullptr || !add_segment(0, 0)) {
+    const int error = errno;
+    unlink(path_.data());
+    return error;
+  }
+  header_->launcher_rank = launcher_rank;
+  store_shared(header_->lane_count, 1);
   return 0;
 }
 
@@ -97,9 +114,9 @@ int Writer::create_file(const char* folder, const char* host) {
 }
 
 // Returns null and sets errno on failure.
-std::byte* Writer::extend(size_t offset, size_t bytes) const {
+std::byte* Writer::extend(size_t offset, size_t bytes, size_t reserved) const {
   // Growing a file past the limit raises SIGXFSZ, which would kill the program.
-  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < offset + bytes) {
+  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < offset + reserved) {
     errno = EFBIG;
     return nullptr;
   }
@@ -107,7 +124,7 @@ std::byte* Writer::extend(size_t offset, size_t bytes) const {
   if (fd < 0) return nullptr;
   int error = EINTR;
   while (error == EINTR) {
-    error = posix_fallocate(fd, static_cast<off_t>(offset), static_cast<off_t>(bytes));
+    error = posix_fallocate(fd, static_cast<off_t>(offset), static_cast<off_t>(reserved));
   }
   void* memory = MAP_FAILED;
   if (error == 0) {
@@ -122,7 +139,8 @@ std::byte* Writer::extend(size_t offset, size_t bytes) const {
 
 bool Writer::add_segment(uint32_t lane, uint32_t ordinal) {
   const uint32_t count = header_->segment_count;
-  std::byte* segment = extend(segments_offset + count * segment_bytes, segment_bytes);
+  std::byte* segment =
+      extend(segments_offset + count * segment_bytes, segment_bytes, segment_bytes);
   if (segment == nullptr) {
     raise(flag::disk_full);
     return false;
@@ -183,6 +201,21 @@ RangeSlot* Writer::claim_range_slot(uint32_t thread) {
       return &slot;
   }
   return nullptr;
+}
+
+uint64_t Writer::put_exception(ExceptionRecord exception, uint64_t replaced) {
+  auto& ring =
+      *reinterpret_cast<ExceptionRing*>(reinterpret_cast<char*>(header_) + exceptions_offset);
+  const bool replaces = replaced != 0 && ring[(replaced - 1) % ring.size()].stamp == replaced;
+  const uint64_t stamp = replaces ? replaced : ++exceptions_;
+  ExceptionRecord& slot = ring[(stamp - 1) % ring.size()];
+  exception.stamp = 0;
+  exception.raised = replaces ? slot.raised : now();
+  store_shared(slot.stamp, 0);
+  std::atomic_thread_fence(std::memory_order_release);
+  slot = exception;
+  store_shared(slot.stamp, stamp);
+  return stamp;
 }
 
 // The tightest of a few tries, since the thread may be descheduled between the two clocks.

@@ -50,8 +50,13 @@ class SlowPath {
 // It is valid when all zero, is never destroyed, and uses only the C library.
 class Writer {
  public:
-  // Creates FOLDER/HOST-PID.trace with one lane. Returns zero or an errno.
-  int open(const char* folder, bool keep_all, int launcher_rank);
+  // Creates FOLDER/HOST-PID.trace with just a header. Returns zero or an errno.
+  int open(const char* folder, bool keep_all);
+  void set_hook_failure(std::string_view reason);
+
+  // Reserves the rest, with one lane, which all but raise() below needs. Returns zero, or an errno
+  // after removing the file.
+  int start(int launcher_rank);
 
   // Makes lanes up to `lane` usable. False if there can be no more.
   bool add_lanes_through(uint32_t lane);
@@ -66,6 +71,10 @@ class Writer {
 
   // Null if all are taken. The thread frees it by zeroing RangeSlot::thread.
   RangeSlot* claim_range_slot(uint32_t thread);
+
+  // Returns its stamp. Given that of an earlier one, it replaces it but for the time. Callers take
+  // turns, by Python's lock.
+  uint64_t put_exception(ExceptionRecord exception, uint64_t replaced);
 
   void raise(uint32_t flags) { std::atomic_ref(header_->flags).fetch_or(flags); }
   bool raised(uint32_t flags) const { return (load_shared(header_->flags) & flags) != 0; }
@@ -129,13 +138,15 @@ class Writer {
   void calibrate();
 
   int create_file(const char* folder, const char* host);
-  std::byte* extend(size_t offset, size_t bytes) const;
+  // Reserves the first `reserved` bytes of what it maps.
+  std::byte* extend(size_t offset, size_t bytes, size_t reserved) const;
   bool add_segment(uint32_t lane, uint32_t ordinal);
   Record* grow_to(uint32_t lane, uint64_t index);
 
   Header* header_;
   bool keep_all_;
   bool use_tsc_;
+  uint64_t exceptions_;
   std::atomic<uint64_t> next_calibration_;
   std::array<std::array<std::atomic<Record*>, max_lanes>, max_segments_per_lane> segments_;
   pthread_mutex_t mutex_;

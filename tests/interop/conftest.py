@@ -1,6 +1,7 @@
 """Tests against other people's software and a real model. Run them with `make test-interop`."""
 
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,19 @@ def build_dir():
 @pytest.fixture(scope="session")
 def llmbench(build_dir):
     return build_dir / "bin" / "llmbench"
+
+
+@pytest.fixture(scope="session", params=["current", "oldest"])
+def torch_python(request):
+    """A Python that has PyTorch. LLMBENCH_OLDEST_PYTHON names another old one to try."""
+    if request.param == "current":
+        return Path(sys.executable)
+    python = Path(
+        os.environ.get("LLMBENCH_OLDEST_PYTHON", ROOT / ".cache/python-oldest/bin/python")
+    )
+    if not python.exists():
+        pytest.skip(f"{python} is missing; `.ci/python-env oldest` makes it")
+    return python
 
 
 @pytest.fixture(scope="session")

@@ -339,10 +339,12 @@ TEST_F(Tracer, NeedsOnlyGlibc231AndExportsOnlyWhatItInterposes) {
   std::vector<std::string> expected(trace::op_symbols.begin(), trace::op_symbols.end());
   expected.insert(expected.end(),
                   {"dlclose", "dlsym", "InitializeInjectionNvtx2", "ncclProfiler_v5"});
-  std::istringstream symbols(
+  std::istringstream listing(
       run_program({"nm", "-D", "--defined-only", "--just-symbols", tracer}).out);
-  EXPECT_THAT(std::vector(std::istream_iterator<std::string>(symbols), {}),
-              testing::UnorderedElementsAreArray(expected));
+  std::vector symbols(std::istream_iterator<std::string>(listing), {});
+  std::erase_if(symbols,
+                [](const std::string& name) { return name.starts_with("llmbench_hook_"); });
+  EXPECT_THAT(symbols, testing::UnorderedElementsAreArray(expected));
 }
 
 }  // namespace

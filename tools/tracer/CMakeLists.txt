@@ -3,11 +3,11 @@ if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
 endif()
 
 # Loaded into other people's programs: it needs nothing but glibc 2.31, and exports only what it
-# interposes.
+# interposes and what the PyTorch hook calls.
 add_library(llmbench_tracer SHARED
-  binding.cpp call.cpp call_sites.cpp communicators.cpp loaded_objects.cpp nvtx_injection.cpp
-  profiler_plugin.cpp ranges.cpp state.cpp unwind.cpp wrap_data.cpp wrap_lifecycle.cpp
-  ${PROJECT_SOURCE_DIR}/reports/trace/writer.cpp)
+  binding.cpp call.cpp call_sites.cpp communicators.cpp hook_api.cpp loaded_objects.cpp
+  nvtx_injection.cpp profiler_plugin.cpp ranges.cpp state.cpp unwind.cpp wrap_data.cpp
+  wrap_lifecycle.cpp ${PROJECT_SOURCE_DIR}/reports/trace/writer.cpp)
 set_target_properties(llmbench_tracer PROPERTIES
   CXX_VISIBILITY_PRESET hidden LLMBENCH_UNSANITIZED ON)
 # No sibling calls: dlsym takes the scope of RTLD_NEXT from its caller, which must be the tracer.
@@ -21,3 +21,11 @@ target_link_options(llmbench_tracer PRIVATE
 target_link_libraries(llmbench_tracer PRIVATE
   -Wl,--no-as-needed -l:libdl.so.2 -l:libpthread.so.0 -Wl,--as-needed c gcc)
 install(TARGETS llmbench_tracer LIBRARY DESTINATION lib/llmbench)
+
+# The PyTorch hook, which finds the library one folder up.
+file(GLOB_RECURSE hook_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} python/*.py)
+foreach(source ${hook_sources})
+  configure_file(${source} ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${source} COPYONLY)
+endforeach()
+install(DIRECTORY python DESTINATION lib/llmbench FILES_MATCHING PATTERN *.py
+        PATTERN __pycache__ EXCLUDE)

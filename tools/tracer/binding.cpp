@@ -110,7 +110,7 @@ constexpr std::array<BoundEntries (*)(), sizeof...(wrappers)> bind_each{
     Bound<wrappers>::entries...};
 
 // In the order of Op.
-constexpr std::array<BoundEntries (*)(), trace::op_count> bound_entries =
+constexpr std::array<BoundEntries (*)(), trace::nccl_op_count> bound_entries =
     bind_each<ncclAllReduce, ncclAllGather, ncclReduceScatter, ncclBroadcast, ncclBcast, ncclReduce,
               ncclAlltoAll, ncclGather, ncclScatter, ncclSend, ncclRecv, ncclGroupStart,
               ncclGroupEnd, ncclGroupSimulateEnd, ncclGetUniqueId, ncclCommInitRank,
@@ -194,7 +194,7 @@ struct DlsymRoute {
 };
 
 extern "C" DlsymRoute llmbench_route_dlsym(void* handle, const char* name, const void* caller) {
-  for (size_t index = 0; looks_like_nccl(name) && index < trace::op_count; ++index) {
+  for (size_t index = 0; looks_like_nccl(name) && index < trace::nccl_op_count; ++index) {
     if (std::strcmp(name, trace::op_symbols[index]) != 0) continue;
     if (handle != RTLD_NEXT) return {look_up_wrapped(handle, index, caller), nullptr};
     // It gives our wrapper or the real function, by the caller's place, unless there is no real

@@ -6,33 +6,24 @@ namespace llmbench::tracer {
 
 using trace::store_shared;
 
-uint64_t Call::take_seq(Communicator& communicator, const Arguments& arguments, uint8_t reduction) {
-  trace::CommunicatorDefinition& shared = *communicator.shared;
-  if (trace::is_collective(op_)) {
-    if (arguments.count == 0) return 0;  // NCCL drops it, so its peers need not make it
-    const uint64_t kind = static_cast<uint64_t>(trace::canonical(op_)) |
-                          uint64_t{static_cast<uint8_t>(arguments.type)} << 8 |
-                          uint64_t{reduction} << 16 | static_cast<uint64_t>(arguments.peer) << 32;
-    numbering_.history = &shared.history;
-    numbering_.previous_history = shared.history;
-    store_shared(shared.history, mix(mix(shared.history, kind), arguments.count));
-    numbering_.counter = &shared.collectives;
-  } else if (trace::is_p2p(op_) && communicator.p2p_counts != nullptr && arguments.peer >= 0 &&
-             arguments.peer < shared.size) {
-    numbering_.counter =
-        &communicator.p2p_counts[2 * arguments.peer + (op_ == trace::Op::send ? 1 : 0)];
-  } else {
-    return 0;
-  }
-  store_shared(*numbering_.counter, *numbering_.counter + 1);
-  return *numbering_.counter;
+// The hook's record stands for the whole of a torch.distributed call, and gets its device events.
+// Returns false for what has a meaning beyond that call, such as making a communicator.
+bool Call::merge_into(const TorchCall& outer, const Arguments& arguments) const {
+  if (!trace::moves_data(op_)) return op_ == trace::Op::group_start || op_ == trace::Op::group_end;
+  this_thread.current = outer.numbering.ticket;
+  if (trace::Record* record = process_->writer.find(outer.numbering.ticket))
+    store_shared(record->stream, reinterpret_cast<uint64_t>(arguments.stream));
+  return true;
 }
 
 Call& Call::record_on(Communicator* communicator, const Arguments& arguments) {
   if (!traced()) return *this;
+  const TorchCall& outer = thread_->torch_call;
+  if (outer.is_open() && merge_into(outer, arguments)) return *this;
   trace::Writer& writer = process_->writer;
   const uint64_t called = writer.now();
-  const trace::DefinitionId site = process_->sites.identify(writer, caller_, thread_->stack);
+  const trace::DefinitionId site =
+      outer.is_open() ? outer.site : process_->sites.identify(writer, caller_, thread_->stack);
   const trace::DefinitionId range = thread_->ranges.innermost(writer, process_->range_names);
   const auto reduction = static_cast<uint8_t>(
       arguments.reduction < 0 ? trace::absent
@@ -40,7 +31,11 @@ Call& Call::record_on(Communicator* communicator, const Arguments& arguments) {
   uint64_t seq = 0;
   if (communicator != nullptr) {
     thread_->lanes.use(communicator->shared->lane);
-    seq = take_seq(*communicator, arguments, reduction);
+    // NCCL drops an empty collective, so its peers need not make it.
+    if (arguments.count > 0 || !trace::is_collective(op_)) {
+      const uint64_t kind = static_cast<uint8_t>(arguments.type) | uint64_t{reduction} << 8;
+      seq = numbering_.take(*communicator, op_, arguments.peer, kind << 48 ^ arguments.count);
+    }
   }
   numbering_.ticket = writer.append(thread_->lanes.current, [&](trace::Record& record) {
     record.seq = seq;

@@ -84,7 +84,7 @@ class Call {
   void store_result(trace::Ticket ticket, ncclResult_t result);
 
  private:
-  uint64_t take_seq(Communicator& communicator, const Arguments& arguments, uint8_t reduction);
+  bool merge_into(const TorchCall& outer, const Arguments& arguments) const;
 
   trace::Op op_;
   void* function_;

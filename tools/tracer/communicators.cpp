@@ -15,9 +15,10 @@ void Communicator::set_shape(int size, int rank) {
   trace::store_shared(shared->size, size);
 }
 
-Communicator* Communicators::define(trace::Writer& writer,
-                                    trace::CommunicatorDefinition definition) {
-  const trace::DefinitionId id = writer.define(trace::DefinitionKind::communicator, definition);
+Communicator* Communicators::define(trace::Writer& writer, trace::CommunicatorDefinition definition,
+                                    std::string_view tail) {
+  const trace::DefinitionId id =
+      writer.define(trace::DefinitionKind::communicator, definition, tail);
   if (id == 0) return nullptr;
   const trace::SlowPath slow;
   auto* communicator = static_cast<Communicator*>(allocate_permanent(sizeof(Communicator)));
@@ -105,6 +106,17 @@ Communicator* Communicators::shrink(trace::Writer& writer, Communicator& parent,
   return define(writer, {.identity = inherited != 0 ? mix(mix(inherited, exclusions), number) : 0,
                          .parent = parent.id,
                          .lane = parent.shared->lane});
+}
+
+Communicator* Communicators::create_process_group(trace::Writer& writer, uint64_t identity,
+                                                  int size, int rank, const Communicator* parent,
+                                                  std::span<const int32_t> ranks_in_parent) {
+  Communicator* group = define(
+      writer,
+      {.identity = identity, .parent = parent != nullptr ? parent->id : 0, .is_process_group = 1},
+      {reinterpret_cast<const char*>(ranks_in_parent.data()), ranks_in_parent.size_bytes()});
+  if (group != nullptr) group->set_shape(size, rank);
+  return group;
 }
 
 void Communicators::bind(ncclComm_t handle, Communicator* communicator) {

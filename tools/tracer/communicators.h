@@ -44,6 +44,11 @@ class Communicators {
   Communicator* split(trace::Writer& writer, Communicator& parent, int color);
   Communicator* shrink(trace::Writer& writer, Communicator& parent, std::span<const int> excluded);
 
+  // A process group of torch.distributed. Its process is one rank, in the first lane.
+  static Communicator* create_process_group(trace::Writer& writer, uint64_t identity, int size,
+                                            int rank, const Communicator* parent,
+                                            std::span<const int32_t> ranks_in_parent);
+
   void bind(ncclComm_t handle, Communicator* communicator);
 
   // A handle whose creation was not seen gets a communicator with no identity.
@@ -54,7 +59,8 @@ class Communicators {
   }
 
  private:
-  static Communicator* define(trace::Writer& writer, trace::CommunicatorDefinition definition);
+  static Communicator* define(trace::Writer& writer, trace::CommunicatorDefinition definition,
+                              std::string_view tail = {});
   Communicator* adopt(trace::Writer& writer, ncclComm_t handle, uint32_t lane);
   uint64_t count_occurrence(uint64_t key);
   uint32_t choose_lane(uint64_t identity, uint64_t shape, ThreadLanes thread) const;

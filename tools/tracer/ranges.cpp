@@ -4,7 +4,7 @@
 
 namespace llmbench::tracer {
 
-trace::DefinitionId RangeNames::intern(trace::Writer& writer, std::string_view name) {
+trace::DefinitionId Names::intern(trace::Writer& writer, std::string_view name) {
   if (name.empty()) return 0;
   const uint64_t key = hash_bytes(name);
   if (ids_.get(key) == 0 && count_.load() < max_names) {

@@ -9,8 +9,8 @@
 
 namespace llmbench::tracer {
 
-// The names of NVTX ranges that have enclosed a call.
-class RangeNames {
+// Defines each name once.
+class Names {
  public:
   trace::DefinitionId intern(trace::Writer& writer, std::string_view name);
 
@@ -30,7 +30,7 @@ class RangeStack {
   int push(const char* name);
   int pop() { return depth_ > 0 ? static_cast<int>(--depth_) : -1; }
 
-  trace::DefinitionId innermost(trace::Writer& writer, RangeNames& names) {
+  trace::DefinitionId innermost(trace::Writer& writer, Names& names) {
     if (depth_ == 0 || depth_ > ranges_.size()) return 0;
     Range& range = ranges_[depth_ - 1];
     if (range.id == 0) range.id = names.intern(writer, {range.name.data(), range.length});

@@ -23,6 +23,7 @@ pthread_once_t library_once = PTHREAD_ONCE_INIT;
 pthread_key_t thread_key;
 bool has_thread_key = false;
 pthread_mutex_t start_mutex = PTHREAD_MUTEX_INITIALIZER;
+ProcessState* opened = nullptr;  // under start_mutex
 std::atomic<bool> start_failed = false;
 
 void release_thread(void* state) {
@@ -34,11 +35,13 @@ void release_thread(void* state) {
 // The child shares the parent's mapping, so it must leave that trace alone and start its own.
 void reset_in_child() {
   detail::process.store(nullptr);
+  opened = nullptr;
   start_mutex = PTHREAD_MUTEX_INITIALIZER;
   this_thread.current = {};
   if (ThreadState* thread = this_thread.state) {
     thread->id = gettid();
     thread->lanes = {};
+    thread->torch_call = {};
     thread->pending_count = thread->grouped_count = 0;
     thread->ranges.forget_trace();
   }
@@ -71,6 +74,13 @@ int launcher_rank() {
   return -1;
 }
 
+void warn_cannot_write(int error) {
+  std::array<char, 320> problem{};
+  std::snprintf(problem.data(), problem.size(), "not tracing: cannot write to %.256s",
+                settings.folder.data());
+  warn_once(problem.data(), std::strerror(error));
+}
+
 ProcessState* open_trace() {
   if (settings.folder[0] == '\0') {
     warn_once("not tracing", "LLMBENCH_TRACE_DIR is not set");
@@ -79,15 +89,11 @@ ProcessState* open_trace() {
   void* memory = mmap(nullptr, sizeof(ProcessState), PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   auto* state = static_cast<ProcessState*>(memory);
-  const int error = memory == MAP_FAILED ? errno
-                                         : state->writer.open(settings.folder.data(),
-                                                              settings.keep_all, launcher_rank());
+  const int error =
+      memory == MAP_FAILED ? errno : state->writer.open(settings.folder.data(), settings.keep_all);
   if (error == 0) return state;
   if (memory != MAP_FAILED) munmap(memory, sizeof(ProcessState));
-  std::array<char, 320> problem{};
-  std::snprintf(problem.data(), problem.size(), "not tracing: cannot write to %.256s",
-                settings.folder.data());
-  warn_once(problem.data(), std::strerror(error));
+  warn_cannot_write(error);
   return nullptr;
 }
 
@@ -103,13 +109,28 @@ StackBounds stack_of_this_thread() {
 
 }  // namespace
 
-ProcessState* detail::start_process() {
+ProcessState* opened_process_state() {
   if (start_failed.load(std::memory_order_relaxed)) return nullptr;
   initialize_once();
   const trace::SlowPath slow(&start_mutex);
+  if (opened == nullptr && !start_failed.load()) {
+    opened = open_trace();
+    start_failed.store(opened == nullptr);
+  }
+  return opened;
+}
+
+ProcessState* detail::start_process() {
+  ProcessState* state = opened_process_state();
+  if (state == nullptr) return nullptr;
+  const trace::SlowPath slow(&start_mutex);
   if (process.load() == nullptr && !start_failed.load()) {
-    process.store(open_trace());
-    start_failed.store(process.load() == nullptr);
+    if (const int error = state->writer.start(launcher_rank())) {
+      start_failed.store(true);
+      warn_cannot_write(error);
+    } else {
+      process.store(state);
+    }
   }
   return process.load();
 }

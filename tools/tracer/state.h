@@ -16,7 +16,8 @@ namespace llmbench::tracer {
 struct ProcessState {
   CallSites sites;
   Communicators communicators;
-  RangeNames range_names;
+  Names range_names;
+  Names python_names;
   std::atomic<uint32_t> groups;
   trace::Writer writer;
 };
@@ -35,12 +36,40 @@ struct Numbering {
   uint64_t* history;
   uint64_t previous_history;
 
+  // Returns the call's number, or zero. `arguments` goes into a collective's running hash.
+  uint64_t take(Communicator& communicator, trace::Op op, int peer, uint64_t arguments) {
+    trace::CommunicatorDefinition& shared = *communicator.shared;
+    if (trace::is_collective(op)) {
+      history = &shared.history;
+      previous_history = shared.history;
+      const uint64_t kind =
+          static_cast<uint64_t>(trace::canonical(op)) | static_cast<uint64_t>(peer) << 32;
+      trace::store_shared(shared.history, mix(mix(shared.history, kind), arguments));
+      counter = &shared.collectives;
+    } else if (trace::is_p2p(op) && communicator.p2p_counts != nullptr && peer >= 0 &&
+               peer < shared.size) {
+      counter = &communicator.p2p_counts[2 * peer + (op == trace::Op::send ? 1 : 0)];
+    } else {
+      return 0;
+    }
+    trace::store_shared(*counter, *counter + 1);
+    return *counter;
+  }
+
   void undo(trace::Writer& writer) const {
     if (counter == nullptr) return;
     trace::store_shared(*counter, *counter - 1);
     if (history != nullptr) trace::store_shared(*history, previous_history);
     if (trace::Record* record = writer.find(ticket)) trace::store_shared(record->seq, 0);
   }
+};
+
+// The torch.distributed call that a thread is inside. NCCL's calls within it are a part of it.
+struct TorchCall {
+  Numbering numbering;
+  trace::DefinitionId site;
+
+  bool is_open() const { return numbering.ticket.stamp() != 0; }
 };
 
 struct ThreadState {
@@ -55,6 +84,7 @@ struct ThreadState {
   size_t grouped_count;
   std::array<Numbering, 256> grouped;
 
+  TorchCall torch_call;
   RangeStack ranges;
 };
 
@@ -81,6 +111,9 @@ ThreadState* start_thread();
 inline ProcessState* started_process_state() {
   return detail::process.load(std::memory_order_acquire);
 }
+
+// With a trace that may have no more than its header. Null if tracing cannot work.
+ProcessState* opened_process_state();
 
 // Null if tracing cannot work.
 inline ProcessState* process_state() {
