@@ -9,35 +9,35 @@ namespace llmbench::harness {
 // fixed fraction of its age, so that weeks take a few thousand. It also keeps to a share of a core.
 class Pace {
  public:
-  Pace(int64_t shortest_period_ns, double share_of_a_core)
-      : shortest_period_ns_(shortest_period_ns), share_(share_of_a_core) {}
+  // It takes up to `early_share` while `share` would give too few measurements to fit a line to.
+  Pace(int64_t shortest_period_ns, double share, double early_share)
+      : shortest_period_ns_(shortest_period_ns), share_(share), early_share_(early_share) {}
 
   static int64_t period_at(int64_t age_ns) { return age_ns / 200; }
 
   int64_t due_ns() const { return due_ns_; }
 
   void restart(int64_t time_ns) {
-    started_ns_ = paid_until_ns_ = time_ns;
+    started_ns_ = time_ns;
     due_ns_ = time_ns + shortest_period_ns_;
   }
 
   void hurry() { due_ns_ = 0; }
 
   void measured(int64_t time_ns, int64_t cpu_ns) {
-    paid_until_ns_ = std::max(paid_until_ns_, time_ns) +
-                     static_cast<int64_t>(static_cast<double>(cpu_ns) / share_);
-    const int64_t period_ns = std::max(shortest_period_ns_, period_at(time_ns - started_ns_));
-    due_ns_ = std::max(time_ns + period_ns, paid_until_ns_ - credit_ns);
+    const int64_t age_ns = time_ns - started_ns_;
+    const auto at_share = [&](double share) {
+      return static_cast<int64_t>(static_cast<double>(cpu_ns) / share);
+    };
+    const int64_t affordable_ns = std::clamp(age_ns / 16, at_share(early_share_), at_share(share_));
+    due_ns_ = time_ns + std::max({shortest_period_ns_, period_at(age_ns), affordable_ns});
   }
 
  private:
-  // It may spend this much of its future share in advance.
-  static constexpr int64_t credit_ns = 1'000'000'000;
-
   int64_t shortest_period_ns_;
   double share_;
+  double early_share_;
   int64_t started_ns_ = 0;
-  int64_t paid_until_ns_ = 0;
   int64_t due_ns_ = 0;
 };
 

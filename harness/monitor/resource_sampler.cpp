@@ -58,6 +58,7 @@ class JobGauges {
   void read_shared_memory() { record_shared_memory(false); }
 
   void record_shared_memory(bool even_if_unchanged) {
+    if (even_if_unchanged) shared_memory_.forget_claims();
     const std::optional<reports::SharedMemory> area = shared_memory_.measure(pids_);
     if (!area) return;
     const auto state = std::array{area->capacity_bytes, area->free_bytes, area->claimed_bytes};
@@ -218,9 +219,9 @@ class ResourceSampler::Sampler {
   std::mutex schedule_mutex_;
   std::condition_variable schedule_changed_;
   // Each has its own share, so that a process with thousands of mappings slows only the last.
-  std::array<Task, 3> tasks_{{{&JobGauges::survey, {100 * millisecond, 0.004}},
-                              {&JobGauges::read_levels, {10 * millisecond, 0.011}},
-                              {&JobGauges::read_shared_memory, {20 * millisecond, 0.005}}}};
+  std::array<Task, 3> tasks_{{{&JobGauges::survey, {100 * millisecond, 0.004, 0.01}},
+                              {&JobGauges::read_levels, {10 * millisecond, 0.011, 0.02}},
+                              {&JobGauges::read_shared_memory, {20 * millisecond, 0.005, 0.04}}}};
   std::set<pid_t> given_;
   std::vector<pid_t> newly_given_;
   bool stopping_ = false;

@@ -34,16 +34,28 @@ std::optional<reports::SharedMemory> SharedMemoryArea::measure(std::span<const p
   locate(pids);
   struct statvfs space{};
   if (!folder_ || fstatvfs(dirfd(folder_.get()), &space) != 0) return std::nullopt;
-  reports::SharedMemory area{now_ns(), space.f_blocks * space.f_frsize,
-                             space.f_bavail * space.f_frsize};
+  const int64_t time_ns = now_ns();
+  const std::pair<uint64_t, uint64_t> state{space.f_bfree, space.f_ffree};
+  const bool stood_still = state == claims_.free_blocks_and_inodes;
+  if (!stood_still || time_ns > claims_.good_until_ns) {
+    // A new file may not have its size yet, so only a second look is trusted.
+    constexpr int64_t lifetime_ns = 2'000'000'000;
+    claims_ = {state, claimed_bytes(pids, std::max<uint64_t>(space.f_frsize, 1)),
+               stood_still ? time_ns + lifetime_ns : 0};
+  }
+  return reports::SharedMemory{time_ns, space.f_blocks * space.f_frsize,
+                               space.f_bavail * space.f_frsize, claims_.bytes};
+}
+
+uint64_t SharedMemoryArea::claimed_bytes(std::span<const pid_t> pids, uint64_t page_bytes) {
   Sizes sizes;
   // In this order, since a mapping gives only the least that a file's size can be.
   for (const pid_t pid : pids) add_mapped_files(pid, sizes);
   for (const pid_t pid : pids) add_open_files(pid, sizes);
   add_named_files(pids, sizes);
-  const uint64_t page = std::max<uint64_t>(space.f_frsize, 1);
-  for (const auto& [file, bytes] : sizes) area.claimed_bytes += (bytes + page - 1) / page * page;
-  return area;
+  uint64_t pages = 0;
+  for (const auto& [file, bytes] : sizes) pages += (bytes + page_bytes - 1) / page_bytes;
+  return pages * page_bytes;
 }
 
 // A launcher may stay outside the namespace of its ranks, so a mount other than ours wins.
@@ -67,6 +79,7 @@ void SharedMemoryArea::locate(std::span<const pid_t> pids) {
   device_ = device;
   is_private_ = device != ours.st_dev;
   named_.clear();
+  forget_claims();
 }
 
 // Lines read "START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH", all hexadecimal but the inode.

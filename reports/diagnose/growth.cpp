@@ -244,11 +244,11 @@ std::optional<Filling> pipe_filling(const LoadHistory& load, Readings readings) 
   }
 
   std::vector<double> steps;
-  int64_t last_step_ns = 0;
+  std::vector<int64_t> step_ns;
   for (size_t at = 1; at < readings.size(); ++at) {
     if (readings[at].amount == readings[at - 1].amount) continue;
     steps.push_back(readings[at].amount - readings[at - 1].amount);
-    last_step_ns = readings[at].time_ns;
+    step_ns.push_back(readings[at].time_ns);
   }
   if (steps.empty()) return std::nullopt;
   const double growth = readings.back().amount - readings.front().amount;
@@ -258,13 +258,23 @@ std::optional<Filling> pipe_filling(const LoadHistory& load, Readings readings) 
 
   // Requests may have gone by since the last write, but no more than it takes to make another.
   const auto first = static_cast<double>(load.served_at(readings.front().time_ns));
-  const auto sent = static_cast<double>(std::min(load.sent_at(last_step_ns), load.last()));
+  const auto sent = static_cast<double>(std::min(load.sent_at(step_ns.back()), load.last()));
   const double unwritten = static_cast<double>(load.last()) - sent;
   if (sent <= first) return std::nullopt;
   const double per_request = growth / (sent - first);
   if (unwritten * per_request > 1.5 * median(steps)) return std::nullopt;
-  if (unwritten > 0 && smallest_step >= smallest_buffer) return Filling{per_request, median(steps)};
-  return Filling{close_fit(load, readings).value_or(per_request)};
+  if (unwritten == 0 || smallest_step < smallest_buffer) {
+    return Filling{close_fit(load, readings).value_or(per_request)};
+  }
+  // The requests in flight at each write of a buffer may or may not be in it, but do cancel out.
+  const auto requests_between = [&](int64_t from_ns, int64_t to_ns) {
+    return static_cast<double>(
+        std::max<int64_t>(1, load.served_at(to_ns) - load.served_at(from_ns)));
+  };
+  const double between_writes =
+      (growth - steps.front()) / requests_between(step_ns.front(), step_ns.back());
+  const double most = growth / requests_between(readings.front().time_ns, step_ns.back());
+  return Filling{std::max(per_request, std::min(between_writes, most)), median(steps)};
 }
 
 }  // namespace llmbench::reports

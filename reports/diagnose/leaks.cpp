@@ -105,12 +105,9 @@ Trend make_trend(const ResourceSeries& series, const LoadHistory& load,
                  std::span<const Reading> readings, double per_request) {
   const auto during = std::ranges::lower_bound(readings, load.started_ns(), {}, &Reading::time_ns);
   const Reading& first = during == readings.begin() ? *during : during[-1];
-  Trend trend{series,
-              per_request,
-              first.amount,
-              readings.back().amount,
-              load.served_at(first.time_ns),
-              std::min(load.served_at(readings.back().time_ns), load.last())};
+  Trend trend{
+      series,     per_request, first.amount, readings.back().amount, load.served_at(first.time_ns),
+      load.last()};
   trend.series.readings.clear();
   if (series.limit) trend.room = std::max(0.0, *series.limit - trend.last_amount);
   return trend;
@@ -141,10 +138,20 @@ std::optional<Trend> trend_of_pipe(const ResourceSeries& series, const LoadHisto
 double least_growth_of(const ResourceSeries& series, const LoadHistory& load, double amount) {
   if (series.is_share) return 0.002;
   const double least = traits_of(series.resource).least_growth;
+  // It must be more than connections could account for.
+  double connections = 0;
+  double late_connections = 0;
+  for (const LoadHistory::Stretch& stretch : load.stretches()) {
+    connections = std::max(connections, static_cast<double>(stretch.in_flight));
+    late_connections = std::max(late_connections, static_cast<double>(stretch.late_connections));
+  }
+  if (series.resource == Resource::fds || series.resource == Resource::threads)
+    return least + connections;
   if (series.resource != Resource::rss) return least;
   // Allocators drift in proportion to the heap, and most in the first few hundred requests.
   const auto requests = static_cast<double>(std::max<int64_t>(1, load.last() - load.first()));
-  return std::max(least, amount / 200) * std::max(1.0, 200 / requests);
+  return std::max(least, amount / 200) * std::max(1.0, 200 / requests) +
+         late_connections * mebibyte;
 }
 
 std::optional<Trend> trend_of(const ResourceSeries& series, const Run& run,

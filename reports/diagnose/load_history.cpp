@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <ranges>
 #include <span>
 
 namespace llmbench::reports {
@@ -87,10 +88,17 @@ void LoadHistory::add_stretch(const std::vector<const RequestRecord*>& requests,
   }
   if (4 * failures > requests.size() || (is_open_loop && !is_steady(queue))) return;
   const int64_t in_flight = std::max<int64_t>(1, std::ranges::max(queue));
+  const int64_t first = served_at(requests.front()->sent_ns) + in_flight;
+  const auto is_late = [&](const RequestRecord* request) {
+    return served_at(request->ended_ns) > first + in_flight;
+  };
   const Stretch stretch{
-      served_at(requests.front()->sent_ns) + in_flight, served_at(requests.back()->sent_ns),
-      in_flight,
-      std::max<int64_t>(1, std::ranges::max(std::span(queue).first(1 + queue.size() / 4)))};
+      .first = first,
+      .last = served_at(requests.back()->sent_ns),
+      .in_flight = in_flight,
+      .early_in_flight =
+          std::max<int64_t>(1, std::ranges::max(std::span(queue).first(1 + queue.size() / 4))),
+      .late_connections = std::ranges::count_if(requests | std::views::take(in_flight), is_late)};
   if (stretch.first < stretch.last) stretches_.push_back(stretch);
 }
 

@@ -17,6 +17,9 @@ class LoadHistory {
     int64_t last;
     int64_t in_flight;        // at most
     int64_t early_in_flight;  // at most, in its first quarter
+    // Requests of the first wave that outlasted the second. The server may not have accepted them
+    // yet.
+    int64_t late_connections;
   };
 
   explicit LoadHistory(const Run& run, int64_t since_ns = 0, int64_t until_ns = INT64_MAX);

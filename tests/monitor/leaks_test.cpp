@@ -236,6 +236,16 @@ TEST(Leaks, AreFoundAcrossRisingStagesAndSteadyArrivals) {
   EXPECT_GE(found_under_arrivals, seeds * 95 / 100);
 }
 
+TEST(Leaks, AreNotSeenWhileConnectionsAreStillBeingAccepted) {
+  Simulation run(1);
+  run.users(24, 600);
+  std::vector<RequestRecord>& requests = run.evidence.run->requests;
+  for (size_t user = 4; user < 24; ++user) requests[user].ended_ns = requests[user * 24].ended_ns;
+  run.sample(Resource::rss, 100, [](auto now) { return now.progress * 20 * mebibyte; });
+  run.sample(Resource::threads, 100, [](auto now) { return std::floor(now.progress * 24); });
+  EXPECT_THAT(summaries(run.evidence), IsEmpty());
+}
+
 TEST(Leaks, PredictTheRequestThatRunsOutAndComeSoonestFirst) {
   Simulation run(1);
   run.users(4, 300);

@@ -221,7 +221,7 @@ TEST(KvUsage, ReadsEachEnginesGauge) {
 
 TEST(Pace, TakesAFewThousandSamplesInAMonthAndKeepsToItsShare) {
   const auto count_samples = [](int64_t duration_ns, int64_t cost_ns) {
-    Pace pace(second / 100, 0.01);
+    Pace pace(second / 100, 0.01, 0.04);
     pace.restart(0);
     int samples = 0;
     for (; pace.due_ns() <= duration_ns; ++samples) pace.measured(pace.due_ns(), cost_ns);
@@ -229,7 +229,8 @@ TEST(Pace, TakesAFewThousandSamplesInAMonthAndKeepsToItsShare) {
   };
   EXPECT_EQ(count_samples(second / 2, 50'000), 50);
   EXPECT_LT(count_samples(second * 86'400 * 30, 50'000), 3500);
-  EXPECT_NEAR(count_samples(100 * second, second / 100), 100, 3);
+  EXPECT_EQ(count_samples(4 * second, second / 100), 16);
+  EXPECT_NEAR(count_samples(200 * second, second / 100), 200, 50);
 }
 
 class Sampling : public testing::Test {
