@@ -10,7 +10,7 @@ namespace llmbench::harness {
 class Pace {
  public:
   // It takes up to `early_share` while `share` would give too few measurements to fit a line to.
-  Pace(int64_t shortest_period_ns, double share, double early_share)
+  Pace(int64_t shortest_period_ns, double share, double early_share = 0.1)
       : shortest_period_ns_(shortest_period_ns), share_(share), early_share_(early_share) {}
 
   static int64_t period_at(int64_t age_ns) { return age_ns / 200; }

@@ -97,13 +97,13 @@ std::vector<Point> floors_of(const LoadHistory& load, const LoadHistory::Stretch
 }
 
 // A step or a plateau leaves some quarter without its share of the growth.
-bool rises_throughout(Points floors, double slope) {
+bool rises_throughout(Points floors, double least_slope) {
   const size_t gaps = floors.size() - 1;
   const size_t parts = std::min<size_t>(4, gaps);
   for (size_t part = 0; part < parts; ++part) {
     const Point& from = floors[gaps * part / parts];
     const Point& to = floors[gaps * (part + 1) / parts];
-    if (to.amount - from.amount <= 0.25 * slope * (to.requests - from.requests)) return false;
+    if (to.amount - from.amount <= least_slope * (to.requests - from.requests)) return false;
   }
   return true;
 }
@@ -125,10 +125,14 @@ std::optional<double> growth_in(const LoadHistory& load, const LoadHistory::Stre
                                 Points floors, Readings readings) {
   const Points late = second_half(floors);
   const double slope = slope_of(late);
-  if (slope <= 0 || !rises_throughout(late, slope) || is_slowing(floors)) return std::nullopt;
+  const double growth = slope * static_cast<double>(stretch.last - stretch.first);
+  const double initial = since_start(load, readings).front().amount;
+  // A heap that has just grown by much more goes on fragmenting, by fits and starts.
+  const double evenness = late.front().amount - initial > 1.5 * growth ? 0.65 : 0.25;
+  if (slope <= 0 || !rises_throughout(late, evenness * slope) || is_slowing(floors))
+    return std::nullopt;
   // A sawtooth that is wider than a window shows in the floors, and a narrower one, or noise,
   // can pass for anything if there are few readings or few windows.
-  const double growth = slope * static_cast<double>(stretch.last - stretch.first);
   const Readings within(first_from(readings, load.time_of(stretch.first)),
                         first_from(readings, load.time_of(stretch.last)));
   const bool is_sparse = floors.size() < 8 || within.size() < 8 * floors.size();
@@ -136,7 +140,7 @@ std::optional<double> growth_in(const LoadHistory& load, const LoadHistory::Stre
     return std::nullopt;
   }
   // Under random arrivals the most in flight creeps up, and so does a pool that is sized to it.
-  const double pool = floors[floors.size() / 4].amount - since_start(load, readings).front().amount;
+  const double pool = floors[floors.size() / 4].amount - initial;
   const double creep =
       static_cast<double>(stretch.in_flight) / static_cast<double>(stretch.early_in_flight) - 1;
   return growth > 2.5 * pool * creep ? std::optional(slope) : std::nullopt;
