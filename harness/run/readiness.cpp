@@ -108,7 +108,7 @@ ReadinessProbe::ReadinessProbe(EventLoop& loop, const Scenario& scenario,
   }
 }
 
-void ReadinessProbe::await(std::function<bool()> condition, Step next) {
+void ReadinessProbe::await(const std::function<bool()>& condition, const Step& next) {
   if (condition()) return next();
   loop_.at(now_ns() + retry_after_ns, [=, this] { await(condition, next); });
 }

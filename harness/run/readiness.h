@@ -36,7 +36,7 @@ class ReadinessProbe {
  private:
   using Step = std::function<void()>;
 
-  void await(std::function<bool()> condition, Step next);
+  void await(const std::function<bool()>& condition, const Step& next);
   void await_log(const std::filesystem::path& log, const std::string& text, const Step& next);
   void await_port(std::optional<uint16_t> port, const Step& next);
   void await_answer(const std::string& path, const std::function<bool(int status)>& accept,
