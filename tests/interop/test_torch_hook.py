@@ -195,16 +195,16 @@ def test_a_mismatch_under_torchrun(llmbench, torch_python, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("trouble", "kind", "waits_in"),
+    ("trouble", "waits_in"),
     [
-        ("never_joins", "init_failure", "InitProcessGroup"),
-        ("never_joins_a_subgroup", "init_failure", "NewGroup"),
+        ("never_joins", "InitProcessGroup"),
+        ("never_joins_a_subgroup", "NewGroup"),
     ],
 )
-def test_a_group_is_recorded_before_it_blocks(llmbench, tmp_path, trouble, kind, waits_in):
+def test_a_group_is_recorded_before_it_blocks(llmbench, tmp_path, trouble, waits_in):
     command = sys.executable, TROUBLES, "fork", trouble, tmp_path
     traced = Traced(llmbench, tmp_path, *command, stall="3s")
-    assert [finding[0] for finding in traced.blame()] == [kind]
+    assert [finding[0] for finding in traced.blame()] == ["init_failure"]
     assert traced.calls(0)[-1]["op"] == waits_in
 
 
@@ -255,3 +255,8 @@ def test_a_broken_hook_warns_once_and_the_program_runs_on(llmbench, torch_python
     assert [call["op"] for call in traced.records] == ["InitProcessGroup", "AllReduce"]
     assert any("hook failed" in note and "TypeError" in note for note in traced.report["notes"])
     assert traced.report["verdict"] == "inconclusive"
+
+
+def test_a_program_that_makes_no_group_is_told_so(llmbench, tmp_path):
+    traced = Traced(llmbench, tmp_path, sys.executable, "-c", "import torch")
+    assert "imported by 1 process, but" in " ".join(traced.report["notes"])

@@ -15,6 +15,7 @@
 #include "reports/diagnose/diagnose.h"
 #include "reports/model/wording.h"
 #include "reports/readers/inputs.h"
+#include "reports/readers/traces.h"
 #include "reports/trace/reader.h"
 #include "tests/support/process.h"
 
@@ -323,6 +324,49 @@ TEST_F(Tracer, WhenItCannotWorkItSaysSoOnceAndTheProgramRunsOn) {
 TEST_F(Tracer, AProgramThatMakesNoCallLeavesNothing) {
   run({"true"}, traced());
   EXPECT_TRUE(fs::is_empty(folder.path()));
+  reports::Evidence seen;
+  reports::read_traces({}, seen);
+  EXPECT_THAT(seen.why_no_calls, ElementsAre(HasSubstr("No Python"), HasSubstr("No NCCL")));
+}
+
+// A stack of Python frames, or of native ones where a file is followed by " in MODULE".
+reports::Stack stack_of(const std::vector<std::string>& places) {
+  reports::Stack stack;
+  for (const std::string& place : places) {
+    const size_t in = place.find(" in ");
+    stack.push_back(
+        {"f", place.substr(0, in), 1, in != std::string::npos ? place.substr(in + 4) : ""});
+  }
+  return stack;
+}
+
+TEST(OwnFrame, SkipsRuntimesAndWrappers) {
+  const std::string python = "/opt/env/lib/python3.10/";
+  const std::string packages = python + "site-packages/";
+  const std::string torch = packages + "torch/distributed/distributed_c10d.py";
+  const std::vector<std::pair<std::vector<std::string>, size_t>> cases{
+      {{torch, packages + "fairscale/nn/model_parallel/layers.py", "/src/llama/model.py"}, 2},
+      {{torch, packages + "deepspeed/comm/comm.py", packages + "peft/lora.py", "chat.py"}, 3},
+      {{torch, "/src/Megatron-LM/megatron/core/tensor_parallel/mappings.py", "/src/gpt.py"}, 2},
+      {{torch, packages + "vllm/distributed/parallel_state.py",
+        packages + "vllm/model_executor/layers/linear.py", "/src/offline.py"},
+       2},
+      {{torch, packages + "some_engine/worker.py", python + "threading.py", "<string>",
+        "/opt/env/bin/serve"},
+       1},
+      {{python + "logging/__init__.py", "<frozen runpy>", "/home/torch/app.py"}, 2},
+      {{"../sysdeps/read.c in /lib/libc.so.6", "/usr/include/c++/12/mutex in /bin/app",
+        "app.cpp in /bin/app"},
+       2},
+  };
+  for (const auto& [places, expected] : cases) {
+    const reports::Stack stack = stack_of(places);
+    EXPECT_EQ(own_frame(stack), &stack[expected]) << places[expected];
+    EXPECT_EQ(call_site(stack, Op::all_reduce), &stack[expected]) << places[expected];
+  }
+  const reports::Stack foreign = stack_of({torch, python + "threading.py"});
+  EXPECT_EQ(own_frame(foreign), nullptr);
+  EXPECT_EQ(call_site(foreign, Op::all_reduce), foreign.data());
 }
 
 TEST_F(Tracer, NeedsOnlyGlibc231AndExportsOnlyWhatItInterposes) {

@@ -139,8 +139,6 @@ def run(rank, folder):
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    if VERSION >= (2, 4):
-        import torch._dynamo  # once, rather than in each rank
     fork = multiprocessing.get_context("fork")
     ranks = [fork.Process(target=run, args=(rank, sys.argv[1])) for rank in range(SIZE)]
     for process in ranks:

@@ -1,6 +1,6 @@
 """Two ranks of torch.distributed that go wrong. Tests find lines by `site:`.
 
-Usage: torch_troubles.py fork|spawn TROUBLE FOLDER [LIBHOSTCCL], or under torchrun with no arguments.
+Usage: torch_troubles.py fork|spawn TROUBLE FOLDER [LIBHOSTCCL], or under torchrun with none.
 """
 
 import contextlib

@@ -48,7 +48,13 @@ class TellingLoader:
 
 
 class TorchWatcher:
-    awaited = {"torch", "torch.distributed.distributed_c10d", "torch._dynamo.eval_frame"}
+    awaited = {
+        "torch",
+        "torch._dynamo.eval_frame",
+        "torch.distributed",
+        "torch.distributed._functional_collectives",
+        "torch.distributed.distributed_c10d",
+    }
 
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "ModuleSpec | None":
         if name not in self.awaited:

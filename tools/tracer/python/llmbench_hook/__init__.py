@@ -6,19 +6,23 @@ warning, and the program runs on.
 
 from __future__ import annotations
 
+import sys
 from types import ModuleType
 
-from . import calls, frames, groups, trace
+from . import calls, frames, groups, kernels, trace
 
 
 @trace.guarded
 def on_import(module: ModuleType) -> None:
     """Called by sitecustomize just after one of the modules that it watches has run."""
-    if module.__name__ == "torch.distributed.distributed_c10d":
+    if module.__name__ == "torch":
+        trace.imported_torch()
+    elif module.__name__ == "torch.distributed.distributed_c10d":
         groups.install(module)
+    elif module.__name__ == "torch.distributed" and module.is_available():
+        calls.install(sys.modules["torch"])
+        kernels.install(module)
+    elif module.__name__ == "torch.distributed._functional_collectives":
+        kernels.register()
     elif module.__name__ == "torch._dynamo.eval_frame":
         frames.hide_from_compiler(module.skip_code)
-    else:
-        trace.imported_torch()
-        if hasattr(module, "distributed") and module.distributed.is_available():
-            calls.install(module)

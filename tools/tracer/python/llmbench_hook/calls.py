@@ -1,20 +1,14 @@
-"""Records each call on a process group, once.
-
-Calls from Python are caught at the methods of ProcessGroup. Those that start in C++, such as
-DistributedDataParallel's and functional collectives, are caught by dispatcher kernels where PyTorch
-lets Python register them.
-"""
+"""Records each call on a process group, once. Those from Python are caught at its methods."""
 
 from __future__ import annotations
 
-import inspect
 import re
 import sys
 from typing import Any, Callable, Sequence, Tuple
 
 from . import completion, groups, sites, trace
 from .frames import named_like_method
-from .operations import OPERATIONS, REDUCING, ROOTED, Operation, first_tensor
+from .operations import OPERATIONS, REDUCING, ROOTED, Operation, first_tensor, total
 
 # The process group, the reduction, the root or peer, and the tag.
 Details = Tuple[Any, int, int, int]
@@ -24,9 +18,8 @@ _PEER_TROUBLE = re.compile(r"timed? ?out|connection|closed|abort|nccl error|moni
 _STAND_INS = ("FakeTensor", "FunctionalTensor")  # as when a graph is being traced
 
 _types: dict[Any, int] = {}
-_reductions: dict[int, int] = {}
+reductions: dict[int, int] = {}
 _instrumented: set[type] = set()
-_registrations: list[Any] = []  # kernels last as long as their Library
 
 
 def _enter(operation: Operation, read: Reader, values: Sequence[Any]) -> completion.Call | None:
@@ -36,13 +29,17 @@ def _enter(operation: Operation, read: Reader, values: Sequence[Any]) -> complet
     process_group, reduction, peer, tag = read(values)
     group = groups.find(process_group)
     if operation.tensor_arguments == 0:
-        kind, count, on_host = trace.ABSENT, 0, "nccl" not in group.backend
+        kind, count, on_host = trace.ABSENT, 0, True  # a barrier blocks the host on any back end
     else:
         tensors = values[operation.sized_by]
-        tensor = first_tensor(tensors)
+        if type(tensors) is list and len(tensors) == 1 and operation.count is total:
+            tensor = tensors[0]  # the usual case, made quick
+            count = tensor.numel()
+        else:
+            tensor, count = first_tensor(tensors), operation.count(tensors)
         if tensor.is_meta or type(tensor).__name__ in _STAND_INS:
             return None
-        kind, count = _types.get(tensor.dtype, trace.ABSENT), operation.count(tensors)
+        kind = _types.get(tensor.dtype, trace.ABSENT)
         on_host = group.backend == "gloo" or tensor.device.type == "cpu"
     if completion.futures:
         completion.collect()
@@ -64,7 +61,7 @@ def _leave_with(error: BaseException) -> None:
         trace.leave(stage)
 
 
-def _intercept(
+def intercept(
     name: str,
     original: Callable[..., Any],
     operation: Operation,
@@ -87,7 +84,7 @@ def _intercept(
             raise
         if call:
             trace.leave(trace.FINISHED if result is None else trace.POSTED)
-            if call[1] and result is not None:
+            if result is not None:
                 follow(call, result)
         elif unreadable:  # and PyTorch could read them, so the fault is ours
             trace.stop(unreadable)
@@ -104,9 +101,19 @@ def _in_order(kwargs: dict[str, Any]) -> list[Any]:
     return [kwargs[name] for name in sorted(kwargs, key=place)]
 
 
+def _reduction_in(options: Sequence[Any]) -> int:
+    for option in options:
+        given = getattr(option, "reduceOp", option)
+        given = getattr(given, "op", given)
+        if type(given).__name__ == "RedOpType":
+            return reductions.get(given.value, trace.ABSENT)
+    return trace.REDUCTIONS["SUM"]
+
+
 def _method_reader(operation: Operation) -> Reader:
     """Methods take an options object after their tensors, or else the root and the reduction."""
     start, op = operation.tensor_arguments, operation.op
+    rooted, reducing = op in ROOTED, op in REDUCING
     has_source = operation.operator != "recv_any_source_"
 
     def read_transfer(values: Sequence[Any]) -> Details:
@@ -115,17 +122,8 @@ def _method_reader(operation: Operation) -> Reader:
 
     def read_collective(values: Sequence[Any]) -> Details:
         options = values[start:-1]
-        reduction, root = trace.ABSENT, -1
-        if op in ROOTED:
-            root = getattr(options[0], "rootRank", options[0]) if options else 0
-        if op in REDUCING:
-            reduction = trace.REDUCTIONS["SUM"]
-            for option in options:
-                given = getattr(option, "reduceOp", option)
-                given = getattr(given, "op", given)
-                if type(given).__name__ == "RedOpType":
-                    reduction = _reductions.get(int(given), trace.ABSENT)
-        return values[-1], reduction, root, 0
+        root = (getattr(options[0], "rootRank", options[0]) if options else 0) if rooted else -1
+        return values[-1], _reduction_in(options) if reducing else trace.ABSENT, root, 0
 
     return read_transfer if op in (trace.SEND, trace.RECV) else read_collective
 
@@ -139,55 +137,17 @@ def _instrument(group_class: type) -> None:
         for operation in OPERATIONS:
             read = _method_reader(operation)
             for name in vars(each).keys() & operation.methods:
-                method = _intercept(
+                method = intercept(
                     name, getattr(each, name), operation, read, completion.follow_work
                 )
                 setattr(each, name, method)
-
-
-def _register_kernel(torch: Any, kernels: Any, operation: Operation) -> None:
-    operator = getattr(torch.ops.c10d, operation.operator).default
-    place = {argument.name: index for index, argument in enumerate(operator._schema.arguments)}
-    group_at, reduction_at, tag_at = map(place.get, ("process_group", "reduce_op", "tag"))
-    peer_at = next((place[name] for name in ("root_rank", "dst", "src") if name in place), None)
-    unbox = torch.distributed.ProcessGroup.unbox
-
-    def read(values: Sequence[Any]) -> Details:
-        reduction = trace.ABSENT
-        if reduction_at and values[reduction_at]._has_method("op"):
-            reduction = _reductions.get(values[reduction_at].op(), trace.ABSENT)
-        peer, tag = values[peer_at] if peer_at else -1, values[tag_at] if tag_at else 0
-        return unbox(values[group_at or 0]), reduction, peer, tag
-
-    is_transfer = operation.op in (trace.SEND, trace.RECV)  # which has no future
-    redispatch = operator._handle.redispatch_boxed
-    recorded = _intercept(
-        "kernel",
-        redispatch,
-        operation,
-        read,
-        completion.ignore if is_transfer else completion.follow_boxed,
-    )
-    below = torch._C._dispatch_keyset_full_after(torch._C.DispatchKey.BackendSelect)
-
-    def kernel(keys: Any, *args: Any) -> Any:
-        return (redispatch if trace.is_inside() else recorded)(keys & below, *args)
-
-    kernels.impl(operation.operator, kernel, "BackendSelect", with_keyset=True)
 
 
 def install(torch: Any) -> None:
     c10d = torch._C._distributed_c10d
     _types.update({getattr(torch, name, None): kind for name, kind in trace.TYPES.items()})
     for name, member in c10d.ReduceOp.RedOpType.__members__.items():
-        _reductions[int(member)] = trace.REDUCTIONS.get(name, trace.ABSENT)
+        reductions[int(member)] = trace.REDUCTIONS.get(name, trace.ABSENT)
     completion.install(c10d.Work)
     _instrument(c10d.ProcessGroup)
     groups.on_new_class = _instrument
-
-    takes_keys = "with_keyset" in inspect.signature(torch.library.Library.impl).parameters
-    if takes_keys and hasattr(c10d.ProcessGroup, "unbox"):
-        _registrations.append(torch.library.Library("c10d", "IMPL"))
-        for operation in OPERATIONS:
-            if hasattr(torch.ops.c10d, operation.operator):
-                _register_kernel(torch, _registrations[0], operation)

@@ -11,7 +11,7 @@ import contextlib
 import os
 from collections import deque
 from typing import Any, Callable, Optional, Tuple
-from weakref import WeakKeyDictionary
+from weakref import ref
 
 from . import trace
 from .frames import named_like_method
@@ -19,8 +19,8 @@ from .frames import named_like_method
 # Its ticket, whether it runs on the host, and its group if it is a receive from any rank.
 Call = Tuple[int, bool, Optional[int]]
 
-# Work that Python holds ends when its wait() does.
-_works: WeakKeyDictionary[Any, Call] = WeakKeyDictionary()
+# Work that Python holds ends when its wait() does. A WeakKeyDictionary would be slower.
+_works: dict[ref[Any], Call] = {}
 _work_classes: set[type] = set()
 # For the rest, the future is looked at before each later call.
 futures: deque[tuple[Any, int]] = deque(maxlen=1024)
@@ -33,19 +33,22 @@ def follow_work(call: Call, work: Any) -> None:
     try:
         if type(work) not in _work_classes:
             _instrument(type(work))
-        _works[work] = call
+        _works[ref(work, _works.pop)] = call
     except Exception as error:
         trace.stop(error)
 
 
 @trace.guarded
 def follow_boxed(call: Call, result: Any) -> None:
+    ticket, on_host, _ = call
+    if not on_host:
+        return
     work = _unbox(result[-1] if isinstance(result, tuple) else result)
     if work is None:
-        trace.advance(call[0], trace.FINISHED)
+        trace.advance(ticket, trace.FINISHED)
         return
     with contextlib.suppress(RuntimeError):  # it has no future
-        futures.append((_future_of(work), call[0]))
+        futures.append((_future_of(work), ticket))
 
 
 def ignore(call: Call, result: Any) -> None:
@@ -78,7 +81,7 @@ def _note_source(work: Any, ticket: int, group: int) -> None:
 
 def _wrap_wait(original: Callable[..., Any]) -> Callable[..., Any]:
     def wait(self: Any, *args: Any, **kwargs: Any) -> Any:
-        call = _works.pop(self, None)
+        call = _works.pop(ref(self), None)
         if call is None:
             return original(self, *args, **kwargs)
         ticket, _, any_source_group = call
@@ -87,7 +90,7 @@ def _wrap_wait(original: Callable[..., Any]) -> Callable[..., Any]:
             result = original(self, *args, **kwargs)
         except BaseException:
             trace.advance(ticket, trace.FAILED)
-            _works[self] = call  # after a timeout, a second wait may yet succeed
+            follow_work(call, self)  # after a timeout, a second wait may yet succeed
             raise
         if any_source_group:
             _note_source(self, ticket, any_source_group)
@@ -100,9 +103,9 @@ def _wrap_wait(original: Callable[..., Any]) -> Callable[..., Any]:
 def _wrap_get_future(original: Callable[..., Any]) -> Callable[..., Any]:
     def get_future(self: Any) -> Any:
         future = original(self)
-        call = _works.get(self)
-        if call is not None:
-            futures.append((future, call[0]))
+        ticket, on_host, _ = _works.get(ref(self), (0, False, None))
+        if on_host:
+            futures.append((future, ticket))
         return future
 
     return named_like_method(get_future, "get_future")

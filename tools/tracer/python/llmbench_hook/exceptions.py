@@ -1,4 +1,4 @@
-"""Records exceptions that nothing caught and, from Python 3.12, those that the program swallowed."""
+"""Records exceptions that nothing caught and, from Python 3.12, those that were swallowed."""
 
 from __future__ import annotations
 

@@ -11,7 +11,7 @@ _skip_code: Callable[[CodeType], None] | None = None
 
 
 def named_like_method(wrapper: Callable[..., Any], name: str) -> Callable[..., Any]:
-    """pybind11 takes a wrapper for an override, and would call it for ever unless it has this name."""
+    """pybind11 takes a wrapper for an override, and calls it for ever unless it has this name."""
     code = wrapper.__code__
     if (code, name) not in _renamed:
         _renamed[code, name] = code.replace(co_name=name)

@@ -50,7 +50,7 @@ def _bind(group: Any, handle: int | None) -> Group:
         on_new_class(type(group))
     exceptions.watch()
     backend = _registry("pg_map").get(group, ("",))[0]
-    weakref.finalize(group, _known.pop, id(group), None).atexit = False
+    weakref.finalize(group, _known.pop, id(group), None)
     _known[id(group)] = Group(handle, str(backend))
     return _known[id(group)]
 

@@ -13,10 +13,10 @@ def first_tensor(tensors: Any) -> Any:
     return tensors
 
 
-def _total(tensors: Any) -> int:
+def total(tensors: Any) -> int:
     if not isinstance(tensors, (list, tuple)):
         return int(tensors.numel())
-    return _total(tensors[0]) if len(tensors) == 1 else sum(map(_total, tensors))
+    return sum(map(total, tensors))
 
 
 def _part(lists: Any) -> int:
@@ -36,7 +36,7 @@ class Operation(NamedTuple):
     methods: Sequence[str]  # of ProcessGroup, whose names have changed over time
     tensor_arguments: int = 1  # these come first, outputs before inputs
     sized_by: int = 0  # the one of them that is alike on all ranks
-    count: Callable[[Any], int] = _total
+    count: Callable[[Any], int] = total
 
 
 OPERATIONS = [
@@ -47,21 +47,39 @@ OPERATIONS = [
     Operation(trace.ALL_GATHER, "allgather_", ["allgather"], 2, 0, _part),
     Operation(trace.ALL_GATHER, "_allgather_base_", ["_allgather_base", "all_gather_single"], 2, 1),
     Operation(trace.ALL_GATHER, "allgather_coalesced_", ["allgather_coalesced"], 2, 1),
-    Operation(trace.ALL_GATHER, "allgather_into_tensor_coalesced_", ["allgather_into_tensor_coalesced", "all_gather_single_coalesced"], 2, 1),
+    Operation(
+        trace.ALL_GATHER,
+        "allgather_into_tensor_coalesced_",
+        ["allgather_into_tensor_coalesced", "all_gather_single_coalesced"],
+        2,
+        1,
+    ),
     Operation(trace.REDUCE_SCATTER, "reduce_scatter_", ["reduce_scatter"], 2, 1, _part),
-    Operation(trace.REDUCE_SCATTER, "_reduce_scatter_base_", ["_reduce_scatter_base", "reduce_scatter_single"], 2),
-    Operation(trace.REDUCE_SCATTER, "reduce_scatter_tensor_coalesced_", ["reduce_scatter_tensor_coalesced", "reduce_scatter_single_coalesced"], 2),
+    Operation(
+        trace.REDUCE_SCATTER,
+        "_reduce_scatter_base_",
+        ["_reduce_scatter_base", "reduce_scatter_single"],
+        2,
+    ),
+    Operation(
+        trace.REDUCE_SCATTER,
+        "reduce_scatter_tensor_coalesced_",
+        ["reduce_scatter_tensor_coalesced", "reduce_scatter_single_coalesced"],
+        2,
+    ),
     Operation(trace.GATHER, "gather_", ["gather"], 2, 1),
     Operation(trace.SCATTER, "scatter_", ["scatter"], 2),
     # Even a rank that splits evenly may have peers that do not.
     Operation(trace.ALL_TO_ALL, "alltoall_", ["alltoall"], 2, 0, _unknown),
-    Operation(trace.ALL_TO_ALL, "alltoall_base_", ["alltoall_base", "all_to_all_single"], 2, 0, _unknown),
+    Operation(
+        trace.ALL_TO_ALL, "alltoall_base_", ["alltoall_base", "all_to_all_single"], 2, 0, _unknown
+    ),
     Operation(trace.BARRIER, "barrier", ["barrier"], 0),
     Operation(trace.BARRIER, "monitored_barrier_", ["monitored_barrier"], 0),
     Operation(trace.SEND, "send", ["send"]),
     Operation(trace.RECV, "recv_", ["recv"]),
     Operation(trace.RECV, "recv_any_source_", ["recv_anysource"]),
-]  # fmt: skip
+]
 
 REDUCING = (trace.ALL_REDUCE, trace.REDUCE, trace.REDUCE_SCATTER)
 ROOTED = (trace.BROADCAST, trace.REDUCE, trace.GATHER, trace.SCATTER)

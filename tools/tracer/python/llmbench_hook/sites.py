@@ -8,12 +8,15 @@ from types import CodeType, FrameType
 
 from . import trace
 
-# Engines wrap a collective in up to six functions of their own, so this reaches the model's.
-OWN_FRAMES = 10
-MOST_FRAMES = 48
+# A site ends when its frames weigh this much: four of the program's, or ten of a package's. Engines
+# wrap a collective in up to six functions, so that reaches their model.
+_FULL = 100
+_PROGRAM, _PACKAGE, _RUNTIME = 25, 10, 0
+_MOST_FRAMES = 48
 
 _HOOK = os.path.dirname(__file__) + os.sep
 _STANDARD = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
+_WRAPPERS = re.compile(r"/(comm|distributed|mpu|\w*parallel\w*)/")  # of an engine run from source
 _INSTALLED = re.compile(r".*/(?:site|dist)-packages/([^/]+)")
 
 # Installed packages that have been seen to call torch.distributed, as an engine does.
@@ -33,17 +36,25 @@ def package_of(file: str) -> str:
     return package
 
 
+def _weight_of(file: str) -> int:
+    package = package_of(file)
+    if package in ("python", "torch"):
+        return _RUNTIME
+    return _PACKAGE if package or _WRAPPERS.search(file) else _PROGRAM
+
+
 class Node:
     """A stack, from its innermost frame to this one. Stacks form a tree."""
 
-    __slots__ = ("callers", "code", "depth", "is_last", "own_frames", "site")
+    __slots__ = ("callers", "code", "depth", "is_last", "likely", "site", "weight")
 
-    def __init__(self, site: int = 0, depth: int = 0, own_frames: int = 0) -> None:
+    def __init__(self, site: int = 0, depth: int = 0, weight: int = 0) -> None:
         self.site = site
         self.depth = depth
-        self.own_frames = own_frames
-        self.is_last = own_frames >= OWN_FRAMES or depth >= MOST_FRAMES
+        self.weight = weight
+        self.is_last = weight >= _FULL or depth >= _MOST_FRAMES
         self.callers: dict[tuple[int, int], Node] = {}
+        self.likely: dict[int, Node] = {}  # the latest of them by offset alone, which is quicker
         self.code: CodeType | None = None  # held, so that its id stays its own
 
     def called_by(self, code: CodeType, offset: int, line: int | None) -> Node:
@@ -52,13 +63,12 @@ class Node:
             return caller or self
         file = code.co_filename
         if file.startswith(_HOOK):
-            caller = Node(self.site, self.depth, self.own_frames)
+            caller = Node(self.site, self.depth, self.weight)
         else:
             site = trace.define_frame(self.site, code.co_name, file, line or code.co_firstlineno)
             if site == 0:
                 return self
-            is_own = package_of(file) not in ("python", "torch")
-            caller = Node(site, self.depth + 1, self.own_frames + is_own)
+            caller = Node(site, self.depth + 1, self.weight + _weight_of(file))
         caller.code = code
         self.callers[id(code), offset] = caller
         return caller
@@ -68,25 +78,25 @@ call_root = Node()
 exception_root = Node()
 
 
-def identify(frame: FrameType | None, node: Node | None = None) -> int:
+def identify(frame: FrameType | None, node: Node = call_root) -> int:
     """The site of a call from `frame`, or else `node` continued outwards from there."""
-    is_call = node is None
-    node = node or call_root
+    is_call = node is call_root
     while frame is not None and not node.is_last:
-        code = frame.f_code
-        caller = node.callers.get((id(code), frame.f_lasti))
-        if caller is None:
-            caller = node.called_by(code, frame.f_lasti, frame.f_lineno)
+        caller = node.likely.get(frame.f_lasti)
+        if caller is None or caller.code is not frame.f_code:
+            caller = node.called_by(frame.f_code, frame.f_lasti, frame.f_lineno)
+            node.likely[frame.f_lasti] = caller
             if is_call:
-                calling_packages.add(package_of(code.co_filename))
+                calling_packages.add(package_of(frame.f_code.co_filename))
         node = caller
         frame = frame.f_back
     return node.site
 
 
 def _forget_trace() -> None:
-    call_root.callers.clear()
-    exception_root.callers.clear()
+    for root in call_root, exception_root:
+        root.callers.clear()
+        root.likely.clear()
 
 
 os.register_at_fork(after_in_child=_forget_trace)
