@@ -132,7 +132,8 @@ def run(rank, folder):
     dist.destroy_process_group()
 
     dist.init_process_group("gloo", f"file://{folder}/second", rank=rank, world_size=SIZE)
-    dist.all_reduce(torch.ones(15))
+    held = torch.ones(15)  # or PyTorch 2.1 may deadlock over freeing it
+    dist.all_reduce(held)
     dist.destroy_process_group()
     Path(folder, f"results-{rank}").write_text(repr(results))
 

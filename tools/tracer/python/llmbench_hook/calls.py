@@ -28,10 +28,10 @@ def _enter(operation: Operation, read: Reader, values: Sequence[Any]) -> complet
         return None
     process_group, reduction, peer, tag = read(values)
     group = groups.find(process_group)
-    if operation.tensor_arguments == 0:
+    tensors = values[operation.sized_by] if operation.tensor_arguments else []
+    if type(tensors) is list and not tensors:
         kind, count, on_host = trace.ABSENT, 0, True  # a barrier blocks the host on any back end
     else:
-        tensors = values[operation.sized_by]
         if type(tensors) is list and len(tensors) == 1 and operation.count is total:
             tensor = tensors[0]  # the usual case, made quick
             count = tensor.numel()

@@ -33,7 +33,8 @@ def follow_work(call: Call, work: Any) -> None:
     try:
         if type(work) not in _work_classes:
             _instrument(type(work))
-        _works[ref(work, _works.pop)] = call
+        if work.__hash__:
+            _works[ref(work, _works.pop)] = call
     except Exception as error:
         trace.stop(error)
 
@@ -81,7 +82,7 @@ def _note_source(work: Any, ticket: int, group: int) -> None:
 
 def _wrap_wait(original: Callable[..., Any]) -> Callable[..., Any]:
     def wait(self: Any, *args: Any, **kwargs: Any) -> Any:
-        call = _works.pop(ref(self), None)
+        call = _works.pop(ref(self), None) if self.__hash__ else None
         if call is None:
             return original(self, *args, **kwargs)
         ticket, _, any_source_group = call
@@ -103,9 +104,9 @@ def _wrap_wait(original: Callable[..., Any]) -> Callable[..., Any]:
 def _wrap_get_future(original: Callable[..., Any]) -> Callable[..., Any]:
     def get_future(self: Any) -> Any:
         future = original(self)
-        ticket, on_host, _ = _works.get(ref(self), (0, False, None))
-        if on_host:
-            futures.append((future, ticket))
+        call = _works.get(ref(self)) if self.__hash__ else None
+        if call is not None and call[1]:
+            futures.append((future, call[0]))
         return future
 
     return named_like_method(get_future, "get_future")
