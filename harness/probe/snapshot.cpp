@@ -43,7 +43,7 @@ class Survey {
     const auto start = Clock::now();
     count(&Target::first);
     summarize(&Target::first, start);
-    const Deadline second_look = Clock::now() + interval_;
+    const Deadline second_look = std::max(start + interval_, Clock::now() + interval_ / 2);
     look_first(second_look);
     std::this_thread::sleep_until(second_look);
     count(&Target::second);
@@ -198,6 +198,8 @@ class Survey {
       if (has_passed(deadline_)) return;
       name_function(site);
     }
+    // The C library's lines say the least, and are slow to unpack where they are installed.
+    std::ranges::stable_partition(sites_, [](const Site& site) { return !reports::is_c_library(site.module->path); });
     for (const Site& site : sites_) {
       if (has_passed(deadline_)) return;
       board_.post_frames(site, site.module->file.frames_at(site.instruction()));

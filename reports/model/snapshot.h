@@ -89,4 +89,9 @@ struct Snapshot {
   std::vector<std::string> missing;  // sentences: what could not be seen, and how to see it
 };
 
+inline bool is_c_library(std::string_view module) {
+  const std::string_view name = file_name(module);
+  return name.starts_with("libc.so") || name.starts_with("libc-") || name.starts_with("libpthread");
+}
+
 }  // namespace llmbench::reports

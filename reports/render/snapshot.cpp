@@ -13,7 +13,6 @@
 namespace llmbench::reports {
 namespace {
 
-constexpr size_t most_descriptors = 3;
 constexpr size_t most_holders = 4;
 constexpr size_t most_frames = 12;
 constexpr size_t most_frames_beside_python = 6;
@@ -59,21 +58,24 @@ std::string describe_holders(const Pipe& pipe, bool readers) {
   return names.empty() ? "no process that could be seen" : join_some(names, most_holders);
 }
 
-std::string describe_descriptor(const Descriptor& descriptor, Detail detail) {
-  const std::string name =
-      descriptor.is_standard_input ? "standard input" : fmt::format("fd {}", descriptor.fd);
-  if (detail == Detail::shared) return descriptor.is_standard_input ? name : "";
-  return fmt::format("{} ({}{})", name, descriptor.listens ? "listening, " : "", descriptor.target);
+std::string describe_descriptor(const Descriptor& descriptor) {
+  return fmt::format("{} ({}{})", descriptor.is_standard_input ? "standard input" : fmt::format("fd {}", descriptor.fd),
+                     descriptor.listens ? "listening, " : "", descriptor.target);
+}
+
+// What a thread reads, writes or locks sets its process apart. What it polls or listens on does not.
+std::string describe_descriptors(const SystemCall& call, Detail detail) {
+  const auto& all = call.descriptors;
+  if (all.empty()) return "";
+  if (all.size() > 1) {
+    return std::ranges::any_of(all, &Descriptor::is_standard_input) ? " on standard input and other descriptors" : " on several descriptors";
+  }
+  const bool is_routine = all[0].listens || (call.waiting == Waiting::for_event && !all[0].is_standard_input);
+  return is_routine && detail == Detail::shared ? "" : " on " + describe_descriptor(all[0]);
 }
 
 std::string describe_wait(const SystemCall& call, Detail detail) {
-  std::vector<std::string> descriptors;
-  for (const Descriptor& descriptor : call.descriptors)
-    descriptors.push_back(describe_descriptor(descriptor, detail));
-  // What a thread reads, writes or locks matters; the many that it polls may differ.
-  if (detail == Detail::shared && call.waiting == Waiting::for_event) std::erase(descriptors, "");
-  std::string text = "in " + call.name;
-  if (!descriptors.empty()) text += " on " + join_some(descriptors, most_descriptors);
+  std::string text = "in " + call.name + describe_descriptors(call, detail);
   if (call.lock_holder) text += fmt::format(", locked by pid {}", *call.lock_holder);
   if (call.mutex_owner) text += fmt::format(" for a mutex that thread {} holds", *call.mutex_owner);
   return text;
@@ -87,12 +89,7 @@ std::string describe_state(const ThreadSnapshot& thread, Detail detail) {
                      : thread.call         ? "waiting"
                      : thread.state == 'R' ? "running"
                                            : "asleep";
-  if (thread.call) {
-    const bool names_target = thread.call->waiting != Waiting::for_event &&
-                              !thread.call->descriptors.empty() &&
-                              !thread.call->descriptors[0].listens;
-    text += ' ' + describe_wait(*thread.call, names_target ? Detail::full : detail);
-  }
+  if (thread.call) text += ' ' + describe_wait(*thread.call, detail);
   if (detail == Detail::shared || is_stopped) return text;
   if (thread.moved) return text + "; it moved";
   if (!thread.woke) return text + "; it never woke";
@@ -117,9 +114,7 @@ std::string render_pipe(const SystemCall& call) {
 // start-up.
 std::span<const Frame> without_c_library(std::span<const Frame> stack) {
   const auto is_in_it = [](const Frame& frame) {
-    const std::string_view module = file_name(frame.module);
-    return module.starts_with("libc.so") || module.starts_with("libc-") ||
-           module.starts_with("libpthread") || frame.function == "_start";
+    return is_c_library(frame.module) || frame.function == "_start";
   };
   const auto first = std::ranges::find_if_not(stack, is_in_it);
   if (first == stack.end()) return stack;
