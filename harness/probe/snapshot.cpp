@@ -23,6 +23,13 @@ using reports::ProcessSnapshot;
 using reports::Snapshot;
 using reports::ThreadSnapshot;
 
+// The lines of the C library and the interpreter say nothing of the job, and are slow to unpack.
+bool deserves_lines(const Site& site) {
+  const std::string_view name = reports::file_name(site.module->path);
+  return !reports::is_c_library(name) && !name.starts_with("python") &&
+         !name.starts_with("libpython");
+}
+
 // Takes both looks, doing first what is most needed.
 class Survey {
  public:
@@ -189,8 +196,9 @@ class Survey {
   }
 
   void name_function(const Site& site) {
-    if (named_.insert(site).second)
-      board_.post_function(site, site.module->file.function_at(site.instruction()));
+    if (!named_.insert(site).second) return;
+    board_.post_name(
+        site, {{{site.module->file.function_at(site.instruction())}}, !deserves_lines(site)});
   }
 
   void name_frames() {
@@ -198,11 +206,10 @@ class Survey {
       if (has_passed(deadline_)) return;
       name_function(site);
     }
-    // The C library's lines say the least, and are slow to unpack where they are installed.
-    std::ranges::stable_partition(sites_, [](const Site& site) { return !reports::is_c_library(site.module->path); });
     for (const Site& site : sites_) {
       if (has_passed(deadline_)) return;
-      board_.post_frames(site, site.module->file.frames_at(site.instruction()));
+      if (deserves_lines(site))
+        board_.post_name(site, {site.module->file.frames_at(site.instruction()), true});
     }
   }
 

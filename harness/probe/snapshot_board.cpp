@@ -12,14 +12,9 @@ void SnapshotBoard::post(const reports::Snapshot& snapshot, const NativeStacks& 
   native_ = native;
 }
 
-void SnapshotBoard::post_function(const Site& site, std::string function) {
+void SnapshotBoard::post_name(const Site& site, Name name) {
   const std::scoped_lock lock(mutex_);
-  names_[site].frames[0].function = std::move(function);
-}
-
-void SnapshotBoard::post_frames(const Site& site, reports::Stack frames) {
-  const std::scoped_lock lock(mutex_);
-  names_[site] = {std::move(frames), true};
+  names_[site] = std::move(name);
 }
 
 reports::Snapshot SnapshotBoard::read() {

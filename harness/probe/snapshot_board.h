@@ -15,19 +15,18 @@ class SnapshotBoard {
  public:
   using NativeStacks = std::map<pid_t, std::vector<Site>>;  // by thread
 
-  void post(const reports::Snapshot& snapshot, const NativeStacks& native);
-  void post_function(const Site& site, std::string function);
-  void post_frames(const Site& site, reports::Stack frames);
-
-  // With its native stacks, named as far as they have been.
-  reports::Snapshot read();
-
- private:
   struct Name {
     reports::Stack frames{reports::Frame{}};
     bool is_final = false;
   };
 
+  void post(const reports::Snapshot& snapshot, const NativeStacks& native);
+  void post_name(const Site& site, Name name);
+
+  // With its native stacks, named as far as they have been.
+  reports::Snapshot read();
+
+ private:
   std::mutex mutex_;
   reports::Snapshot snapshot_;
   NativeStacks native_;

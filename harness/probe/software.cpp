@@ -15,7 +15,8 @@ std::set<std::string> identify_software(std::span<const pid_t> pids) {
   std::set<std::string> words;
   for (const pid_t pid : pids) {
     std::string name = process_name(pid);
-    std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
+    std::ranges::transform(name, name.begin(),
+                           [](unsigned char letter) { return std::tolower(letter); });
     const std::string mappings = reports::read_file(fmt::format("/proc/{}/maps", pid));
     std::string arguments = reports::read_file(fmt::format("/proc/{}/cmdline", pid));
     std::ranges::replace(arguments, '_', '-');  // argparse takes either

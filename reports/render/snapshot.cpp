@@ -59,18 +59,24 @@ std::string describe_holders(const Pipe& pipe, bool readers) {
 }
 
 std::string describe_descriptor(const Descriptor& descriptor) {
-  return fmt::format("{} ({}{})", descriptor.is_standard_input ? "standard input" : fmt::format("fd {}", descriptor.fd),
-                     descriptor.listens ? "listening, " : "", descriptor.target);
+  return fmt::format(
+      "{} ({}{})",
+      descriptor.is_standard_input ? "standard input" : fmt::format("fd {}", descriptor.fd),
+      descriptor.listens ? "listening, " : "", descriptor.target);
 }
 
-// What a thread reads, writes or locks sets its process apart. What it polls or listens on does not.
+// What a thread reads, writes or locks sets its process apart. What it polls or listens on does
+// not.
 std::string describe_descriptors(const SystemCall& call, Detail detail) {
   const auto& all = call.descriptors;
   if (all.empty()) return "";
   if (all.size() > 1) {
-    return std::ranges::any_of(all, &Descriptor::is_standard_input) ? " on standard input and other descriptors" : " on several descriptors";
+    return std::ranges::any_of(all, &Descriptor::is_standard_input)
+               ? " on standard input and other descriptors"
+               : " on several descriptors";
   }
-  const bool is_routine = all[0].listens || (call.waiting == Waiting::for_event && !all[0].is_standard_input);
+  const bool is_routine =
+      all[0].listens || (call.waiting == Waiting::for_event && !all[0].is_standard_input);
   return is_routine && detail == Detail::shared ? "" : " on " + describe_descriptor(all[0]);
 }
 

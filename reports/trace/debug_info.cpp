@@ -52,6 +52,7 @@ bool find_functions(Dwarf_Die& parent, Dwarf_Addr pc, std::vector<Dwarf_Die>& ch
     const bool holds =
         (tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine) && dwarf_haspc(&die, pc) > 0;
     if (holds) chain.push_back(die);
+    if (!holds && tag == DW_TAG_inlined_subroutine) continue;
     if (find_functions(die, pc, chain) || holds) return true;
   }
   return false;

@@ -85,9 +85,10 @@ class Probe : public Test {
         const auto entry = kernel_entry(pid, pid);
         const std::string line = read_proc(pid, "cmdline");
         const auto words = split_at(line, "\0"sv);
-        // The loader makes the same calls, but not for long.
+        // The loader makes the same calls, but does not sleep in them.
+
         return words.size() == 3 && words[1] == mode && entry && entry->call == call &&
-               state_of(pid) != 'R' && read_proc(pid, "maps").find("libc.so") != std::string::npos;
+               (call == SYS_clone || process_status(pid).value_or(ProcessStatus{}).state == 'S');
       });
     }));
     return found;
