@@ -15,6 +15,7 @@ function(llmbench_test name)
 endfunction()
 
 add_subdirectory(benchmarks)
+add_subdirectory(campaign)
 add_subdirectory(checkpoint)
 add_subdirectory(doctor)
 add_subdirectory(end_to_end)

@@ -7,7 +7,7 @@
 
 #include "harness/load/event_loop.h"
 #include "harness/monitor/background_thread.h"
-#include "reports/trace/reader.h"
+#include "harness/run/recording.h"
 
 namespace llmbench::harness {
 namespace {
@@ -34,7 +34,8 @@ class Ballot {
     // For a communicator whose last call a busier one has pushed out of view.
     for (const auto& [id, communicator] : communicators) {
       if (communicator.collectives > 0)
-        cast({communicator.identity, latest, latest, communicator.collectives}, communicator.history, communicator.size);
+        cast({communicator.identity, latest, latest, communicator.collectives},
+             communicator.history, communicator.size);
     }
   }
 
@@ -42,7 +43,8 @@ class Ballot {
     Agreement worst = Agreement::whole;
     for (const auto& [key, tally] : tallies_) {
       if (tally.split)
-        worst = std::max(worst, tally.absent > 0 ? Agreement::some_differ : Agreement::all_have_differed);
+        worst = std::max(worst,
+                         tally.absent > 0 ? Agreement::some_differ : Agreement::all_have_differed);
     }
     return worst;
   }
@@ -61,7 +63,9 @@ class Ballot {
 
   void add(const trace::CommunicatorDefinition& communicator, const trace::Record& record) {
     if (trace::is_collective(record.op))
-      return cast({communicator.identity, everyone, everyone, record.seq}, record.history, communicator.size);
+      return cast({communicator.identity, everyone, everyone, record.seq}, record.history,
+                  communicator.size);
+    if (trace::is_host_stream(record.stream)) return;  // such a receive may offer room to spare
     const bool sends = record.op == trace::Op::send;
     cast({communicator.identity, sends ? communicator.rank : record.peer,
           sends ? record.peer : communicator.rank, record.seq},
@@ -91,7 +95,9 @@ uint64_t count_calls(const std::vector<std::filesystem::path>& files) {
 Agreement compare(const std::vector<std::filesystem::path>& files) {
   Ballot ballot;
   for (const auto& file : files) {
-    if (trace::peek_header(file)) ballot.add(trace::Reader(file));
+    // A job that is restarted may give its groups the identities of the last one's.
+    const std::optional<trace::Header> header = trace::peek_header(file);
+    if (header && !has_ended(*header)) ballot.add(trace::Reader(file));
   }
   return ballot.agreement();
 }

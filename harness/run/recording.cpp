@@ -63,17 +63,18 @@ reports::Manifest stamped(reports::Manifest manifest) {
   return manifest;
 }
 
-bool has_ended(pid_t pid) {
-  const std::optional<ProcessStatus> status = process_status(pid);
-  return !status || status->has_ended();
-}
-
 }  // namespace
 
 bool is_visible(const trace::Header& header) {
   return header.pid_namespace == pid_namespace() &&
          host_name().compare(0, std::string::npos, header.host.data(),
                              strnlen(header.host.data(), header.host.size())) == 0;
+}
+
+bool has_ended(const trace::Header& header) {
+  if (!is_visible(header)) return false;
+  const std::optional<ProcessStatus> status = process_status(header.pid);
+  return !status || status->has_ended();
 }
 
 std::span<const trace::LaneHeader> lanes_of(const trace::Header& header) {
@@ -112,7 +113,7 @@ void Recording::save(const reports::Report& report) const {
 void Recording::trim_traces() const {
   for (const fs::path& file : trace::list_traces(traces())) {
     const std::optional<trace::Header> header = trace::peek_header(file);
-    if (header && is_visible(*header) && has_ended(header->pid)) trace::trim(file);
+    if (header && has_ended(*header)) trace::trim(file);
   }
 }
 

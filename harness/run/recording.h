@@ -13,6 +13,8 @@ namespace llmbench::harness {
 
 // Whether the trace's pid means something here.
 bool is_visible(const trace::Header& header);
+// False if it is not visible.
+bool has_ended(const trace::Header& header);
 std::span<const trace::LaneHeader> lanes_of(const trace::Header& header);
 
 // A run folder while it is being filled, for `run`, `trace` and `snapshot` alike.

@@ -27,7 +27,9 @@ void remark_on_silence(const Evidence& evidence, Lines& lines) {
   lines.emplace_back("No NCCL or torch.distributed call was recorded.");
   for (const std::string& reason : evidence.why_no_calls) lines.back() += " " + reason;
   if (evidence.why_no_calls.empty()) {
-    lines.back() += " The program made none, links NCCL statically, or dropped LD_PRELOAD on its way to the ranks.";
+    lines.back() +=
+        " The program made none, links NCCL statically, or dropped LD_PRELOAD on its way to the "
+        "ranks.";
   }
 }
 
@@ -88,8 +90,10 @@ void doubt_load(const Evidence& evidence, const Report& report, Lines& lines) {
   }
 }
 
-void doubt_traces(const Evidence& evidence, const CallIndex& index, const WaitGraph& graph, Lines& lines) {
-  if (evidence.recorded_calls == 0) lines.emplace_back("Without calls, a healthy job cannot be told from a hung one.");
+void doubt_traces(const Evidence& evidence, const CallIndex& index, const WaitGraph& graph,
+                  Lines& lines) {
+  if (evidence.recorded_calls == 0)
+    lines.emplace_back("Without calls, a healthy job cannot be told from a hung one.");
   if (!is_idle(evidence, index, graph) && !evidence.ended_by(Ending::stalled)) {
     const Wait& wait = graph.waits().front();
     lines.push_back(fmt::format("Rank {} had not finished {}, but no stall was observed.",
@@ -104,22 +108,25 @@ void doubt_traces(const Evidence& evidence, const CallIndex& index, const WaitGr
 
 }  // namespace
 
-Lines list_remarks(const Evidence& evidence, const CallIndex& index) { Lines lines = evidence.notes;
-remark_on_silence(evidence, lines);
+Lines list_remarks(const Evidence& evidence, const CallIndex& index) {
+  Lines lines = evidence.notes;
+  remark_on_silence(evidence, lines);
   if (evidence.run && evidence.run->under_load()) remark_on_load(evidence, lines);
   remark_on_failed_calls(evidence, lines);
   if (const auto straggler = find_straggler(evidence, index)) lines.push_back(describe(*straggler));
   std::ranges::move(describe_bypasses(evidence), std::back_inserter(lines));
-  if (evidence.snapshot) std::ranges::copy(evidence.snapshot->missing, std::back_inserter(lines));
+  if (evidence.snapshot && evidence.ended_by(Ending::stalled))
+    std::ranges::copy(evidence.snapshot->missing, std::back_inserter(lines));
   return lines;
 }
 
-Lines list_doubts(const Evidence& evidence, const Report& report, const CallIndex& index, const WaitGraph& graph) {
+Lines list_doubts(const Evidence& evidence, const Report& report, const CallIndex& index,
+                  const WaitGraph& graph) {
   Lines lines;
   if (evidence.run && !evidence.run->capture)
     lines.emplace_back("The run has no recorded end: llmbench was killed, or is still running.");
   if (const auto excuse = excuse_stall(evidence, index, graph)) lines.push_back(*excuse);
-if (evidence.damaged) lines.emplace_back("Part of the evidence is damaged.");
+  if (evidence.damaged) lines.emplace_back("Part of the evidence is damaged.");
   if (evidence.run && evidence.run->under_load()) {
     doubt_load(evidence, report, lines);
   } else {

@@ -19,7 +19,7 @@ constexpr int64_t least_lateness_ns = 100'000'000;
 // The others let a root or a leaf run ahead.
 bool needs_every_rank(Op op) {
   return op == Op::all_reduce || op == Op::all_gather || op == Op::reduce_scatter ||
-         op == Op::all_to_all;
+         op == Op::all_to_all || op == Op::barrier;
 }
 
 struct Arrival {
@@ -85,7 +85,8 @@ std::optional<Straggler> find_straggler(const Evidence& evidence, const CallInde
     const auto& members = evidence.communicators[number].members;
     if (members.size() < 2) continue;
     const Timeline calls = index.timeline(number, members.begin()->second.rank);
-    const auto found = calls.empty() ? std::nullopt : straggler_of(evidence, index, calls, window_ns);
+    const auto found =
+        calls.empty() ? std::nullopt : straggler_of(evidence, index, calls, window_ns);
     if (found && (!worst || found->share_of_time > worst->share_of_time)) worst = found;
   }
   return worst;

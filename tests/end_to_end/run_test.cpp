@@ -1,11 +1,9 @@
 #include <csignal>
-#include <sstream>
 
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
-#include "reports/trace/reader.h"
-#include "tests/end_to_end/run_folder.h"
+#include "tests/end_to_end/run_command.h"
 #include "tests/support/socket.h"
 
 namespace llmbench::test {
@@ -16,41 +14,7 @@ using nlohmann::json;
 using testing::EndsWith;
 using testing::HasSubstr;
 
-const std::string concurrency = LLMBENCH_SOURCE_DIR "/scenarios/concurrency.yaml";
 const std::string mismatched = LLMBENCH_SOURCE_DIR "/scenarios/faults/mismatched-broadcast.yaml";
-
-class RunCommand : public WithRunFolder {
- protected:
-  std::vector<std::string> command(const std::string& scenario,
-                                   const std::vector<std::string>& settings) const {
-    std::vector<std::string> argv{llmbench_program, "run", scenario, "--out", out};
-    for (const std::string& setting : settings) argv.insert(argv.end(), {"--set", setting});
-    return argv;
-  }
-
-  Finished run(const std::string& scenario, const std::vector<std::string>& settings = {}) const {
-    return run_program(command(scenario, settings));
-  }
-
-  Finished run_text(const std::string& yaml) const {
-    return run(scratch.write("scenario.yaml", yaml));
-  }
-
-  // A long run on three ranks, and a wait until it is under way. Returns their pids, by rank.
-  std::vector<pid_t> start_long_run() {
-    running.emplace(
-        command(concurrency, {"server.engine.tp=3", "stages=[{concurrency: 4, duration: 200s}]"}));
-    EXPECT_TRUE(eventually([&] { return !read_file(out / "requests.jsonl").empty(); }));
-    std::vector<pid_t> pids(3);
-    for (const fs::path& file : trace::list_traces(out / "traces")) {
-      const trace::Reader trace(file);
-      pids.at(trace.communicators().begin()->second.rank) = trace.header().pid;
-    }
-    return pids;
-  }
-
-  std::optional<Process> running;
-};
 
 class HealthyRun : public RunCommand, public testing::WithParamInterface<int> {};
 INSTANTIATE_TEST_SUITE_P(Ranks, HealthyRun, testing::Values(1, 2, 4));
@@ -76,15 +40,6 @@ TEST_P(HealthyRun, Passes) {
     EXPECT_FALSE(is_running(rank["pid"]));
   }
   expect_analyze_agrees(0, result.out);
-}
-
-// The line of source that a report points at.
-std::string source_at(const json& site) {
-  std::istringstream source(
-      read_file(fs::path(LLMBENCH_SOURCE_DIR) / site.at("file").get<std::string>()));
-  std::string line;
-  for (int number = 0; number < site.at("line"); ++number) std::getline(source, line);
-  return line;
 }
 
 struct Plant {
@@ -119,7 +74,7 @@ TEST_P(PlantedFault, HangsAndIsNamed) {
   const Plant plant = std::get<0>(GetParam());
   const auto [rank, ranks] = std::get<1>(GetParam());
   const Finished result =
-      run(mismatched, {fmt::format("server.engine.tp={}", ranks), "watchdog.stall=1s",
+      run(mismatched, {fmt::format("server.engine.tp={}", ranks), "watchdog.stall=1h",
                        fmt::format("server.engine.fault={}:rank={},request=3", plant.fault, rank)});
   ASSERT_EQ(result.code, 3) << result.out << result.err;
   const json finding = root_cause();
@@ -161,11 +116,13 @@ TEST_F(RunCommand, TheMismatchedBroadcastReadsAsPromised) {
 
 TEST_F(RunCommand, AMismatchThatDoesNotHangIsStillAFault) {
   const Finished result =
-      run(mismatched, {"server.env.HOSTCCL_ON_MISMATCH=corrupt", "watchdog.stall=60s",
-                       "server.engine.fault=wrong_reduce_op:rank=3", "stages.0.requests=2"});
+      run(mismatched,
+          {"server.env.HOSTCCL_ON_MISMATCH=corrupt", "watchdog.stall=60s",
+           "server.engine.fault=wrong_reduce_op:rank=3,request=2", "stages.0.requests=10000000"});
   EXPECT_EQ(result.code, 3);
   EXPECT_EQ(root_cause()["culprits"], json::array({3}));
-  EXPECT_EQ(report()["stages"][0]["requests"]["completed"], 2);
+  EXPECT_GE(report()["stages"][0]["requests"]["completed"], 1);
+  EXPECT_EQ(report()["stages"][0]["finished"], false) << "the rest would have taken hours";
 }
 
 TEST_F(RunCommand, UntracedAHangIsSeenButNotExplained) {

@@ -34,7 +34,7 @@ TEST_F(TraceCommand, PassesArgumentsStreamsAndTheExitStatusThrough) {
   EXPECT_EQ(process.wait(), 7);
   EXPECT_EQ(process.out(), "typed [a,b]|--|--out||");
   EXPECT_THAT(process.err(), testing::StartsWith("oops\n"));
-  EXPECT_THAT(process.err(), HasSubstr("No NCCL call was recorded"));
+  EXPECT_THAT(process.err(), HasSubstr("No NCCL or torch.distributed call was recorded"));
   EXPECT_EQ(report()["verdict"], "inconclusive");
 }
 
