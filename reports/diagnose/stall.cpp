@@ -27,15 +27,16 @@ bool spans_the_job(const Evidence& evidence, const Communicator& communicator) {
 
 // The name of the work that a stuck stream runs: the open range or the function of a thread that
 // spins, and is not one that makes the calls.
-std::pair<std::string, const ThreadSnapshot*> find_kernel(const Evidence& evidence, const Rank& rank,
-                                                          const Call& call) {
+std::pair<std::string, const ThreadSnapshot*> find_kernel(const Evidence& evidence,
+                                                          const Rank& rank, const Call& call) {
   std::vector<OpenRange> ranges = rank.open_ranges;
   std::erase_if(ranges, [&](const OpenRange& range) { return range.thread == call.thread; });
   const ProcessSnapshot* process = process_of(evidence, rank);
   if (process == nullptr) return {ranges.size() == 1 ? ranges[0].name : "", nullptr};
   for (const ThreadSnapshot& thread : process->threads) {
     if (!is_spinning(thread) || std::cmp_equal(thread.tid, call.thread)) continue;
-    const auto range = std::ranges::find(ranges, static_cast<uint32_t>(thread.tid), &OpenRange::thread);
+    const auto range =
+        std::ranges::find(ranges, static_cast<uint32_t>(thread.tid), &OpenRange::thread);
     if (range != ranges.end()) return {range->name, &thread};
     if (const Frame* frame = own_frame(thread.native)) return {frame->function, &thread};
   }
@@ -44,9 +45,11 @@ std::pair<std::string, const ThreadSnapshot*> find_kernel(const Evidence& eviden
 
 bool is_custom_collective(std::string kernel) {
   std::erase(kernel, '_');
-  std::ranges::transform(kernel, kernel.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  return std::ranges::any_of(std::array{"allreduce", "crossdevicereduce", "allgather"},
-                             [&](const char* sign) { return kernel.find(sign) != std::string::npos; });
+  std::ranges::transform(kernel, kernel.begin(),
+                         [](unsigned char letter) { return std::tolower(letter); });
+  return std::ranges::any_of(
+      std::array{"allreduce", "crossdevicereduce", "allgather"},
+      [&](const char* sign) { return kernel.find(sign) != std::string::npos; });
 }
 
 class StallExplainer {
@@ -56,14 +59,16 @@ class StallExplainer {
 
   Finding explain() const {
     const std::vector<int> ends = ranks_holding_up(evidence_, index_, graph_);
-if (!ends.empty()) return blame_ends(ends);
+    if (!ends.empty()) return blame_ends(ends);
     if (const std::vector<int> cycle = graph_.cycle(); !cycle.empty()) return blame_cycle(cycle);
     const auto lacks_evidence = [](const Wait& wait) { return !wait.unseen.empty(); };
     const auto blind = std::ranges::find_if(graph_.waits(), lacks_evidence);
     if (blind != graph_.waits().end()) return blame_unseen(*blind);
-    const auto stuck = std::ranges::find_if(graph_.waits(), [](const Wait& wait) { return wait.on.empty(); });
+    const auto stuck =
+        std::ranges::find_if(graph_.waits(), [](const Wait& wait) { return wait.on.empty(); });
     const Wait& wait = stuck != graph_.waits().end() ? *stuck : graph_.waits().front();
-    return wait.call->progress == Progress::enqueued ? blame_kernel(wait, {wait.rank}, false) : blame_nobody(wait);
+    return wait.call->progress == Progress::enqueued ? blame_kernel(wait, {wait.rank}, false)
+                                                     : blame_nobody(wait);
   }
 
  private:
@@ -95,31 +100,41 @@ if (!ends.empty()) return blame_ends(ends);
     const bool singled_out = others_started || evidence_.ranks.size() == 1;
     const std::string names = singled_out ? name_ranks(ranks) : "every rank";
     finding.kernel = kernel;
-    finding.summary = fmt::format("{} called {}, but {} on its stream never ended.", capitalized(names),
-                                  describe(wait), kernel.empty() ? "earlier work" : "the kernel " + kernel + " ahead of it");
+    finding.summary = fmt::format(
+        "{} called {}, but {} on its stream never ended.", capitalized(names), describe(wait),
+        kernel.empty() ? "earlier work" : "the kernel " + kernel + " ahead of it");
     if (is_custom_collective(kernel)) {
-      finding.evidence.emplace_back("That kernel is itself a collective, so it waits for a peer, and which one cannot be seen.");
-      finding.advice = "turn the engine's own all-reduce off, so that those calls are recorded too.";
+      finding.evidence.emplace_back(
+          "That kernel is itself a collective, so it waits for a peer, and which one cannot be "
+          "seen.");
+      finding.advice =
+          "turn the engine's own all-reduce off, so that those calls are recorded too.";
       return finding;
     }
     if (singled_out) finding.culprits = ranks;
-    finding.advice = kernel.empty()
-                         ? fmt::format("look at the kernels that {} launches just before that call.", names)
-                         : fmt::format("look for a loop in {} that cannot end on this batch.", kernel);
+    finding.advice =
+        kernel.empty()
+            ? fmt::format("look at the kernels that {} launches just before that call.", names)
+            : fmt::format("look for a loop in {} that cannot end on this batch.", kernel);
     if (thread == nullptr) return finding;
     const auto activity = activity_of(*evidence_.snapshot, *process_of(evidence_, rank), *thread);
     finding.cause = activity->cause;
-    finding.evidence.push_back(fmt::format("Its thread {} {}.", thread->tid, activity->description));
+    finding.evidence.push_back(
+        fmt::format("Its thread {} {}.", thread->tid, activity->description));
     return finding;
   }
 
   Finding blame_missing(const Wait& wait, const std::vector<int>& ranks) const {
     const std::string names = name_ranks(ranks);
-    Finding finding = about(FindingKind::missing_rank, wait);
+    const bool forming = wait.call->signature.op == trace::Op::new_group;
+    Finding finding = about(forming ? FindingKind::init_failure : FindingKind::missing_rank, wait);
     finding.culprits = ranks;
-    finding.summary = fmt::format("{} never made the call that rank {} {} in: {}.", capitalized(names),
-                                  wait.rank, evidence_.ranks.at(wait.rank).exit || wait.call->failed() ? "gave up" : "waits", describe(wait));
-    finding.advice = fmt::format("see what {} does after its last call: it is stuck outside any collective.", names);
+    finding.summary =
+        fmt::format("{} never made the call that rank {} {} in: {}.", capitalized(names), wait.rank,
+                    evidence_.ranks.at(wait.rank).exit || wait.call->failed() ? "gave up" : "waits",
+                    describe(wait));
+    finding.advice = fmt::format(
+        "see what {} does after its last call: it is stuck outside any collective.", names);
     const Rank& rank = evidence_.ranks.at(ranks[0]);
     if (!rank.calls.empty()) {
       finding.evidence.push_back(fmt::format("The last call of rank {} was {}.", rank.number,
@@ -129,7 +144,8 @@ if (!ends.empty()) return blame_ends(ends);
     return finding;
   }
 
-  // An error explains a rank that has gone back to waiting for work. Otherwise what it does now does.
+  // An error explains a rank that has gone back to waiting for work. Otherwise what it does now
+  // does.
   void add_cause(Finding& finding, const Rank& rank) const {
     const std::string subject = fmt::format("Rank {}", rank.number);
     std::optional<Activity> error = fatal_error_of(evidence_, rank);
@@ -234,7 +250,8 @@ std::optional<std::string> excuse_stall(const Evidence& evidence, const CallInde
   if (!evidence.ended_by(Ending::stalled)) return std::nullopt;
   const auto advances = [](const auto& entry) { return entry.second.advancing; };
   if (evidence.run->under_load() && std::ranges::all_of(evidence.ranks, advances)) {
-    const auto window_ns = static_cast<int64_t>(std::min(2e9 * evidence.run->manifest.stall_s, 1e18));
+    const auto window_ns =
+        static_cast<int64_t>(std::min(2e9 * evidence.run->manifest.stall_s, 1e18));
     if (const auto straggler = find_straggler(evidence, index, window_ns)) {
       return fmt::format("No token came within the stall limit, because rank {} is slow.",
                          straggler->rank);
@@ -247,9 +264,10 @@ std::optional<std::string> excuse_stall(const Evidence& evidence, const CallInde
   };
   if (is_idle(evidence, index, graph) || ends.empty() || !std::ranges::all_of(ends, works))
     return std::nullopt;
-  return fmt::format("The job waits for {}, where memory grows or files are read and written, as "
-                     "in loading or compiling. That is slow, and not known to be stuck.",
-                     name_ranks(ends));
+  return fmt::format(
+      "The job waits for {}, where memory grows or files are read and written, as "
+      "in loading or compiling. That is slow, and not known to be stuck.",
+      name_ranks(ends));
 }
 
 std::optional<Finding> explain_stall(const Evidence& evidence, const CallIndex& index,

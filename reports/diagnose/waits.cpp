@@ -53,10 +53,11 @@ class WaitFinder {
     // The group at the head of each stream. The calls of one group run together.
     std::map<uint64_t, uint32_t> heads;
     const std::set<int> given_up = communicators_left_behind(rank);
-const Call* last_failure = failed_last_call(rank);
+    const Call* last_failure = failed_last_call(rank);
     for (const Call& call : rank.calls) {
       // A last call that failed, as on a timeout, still shows whom the rank was waiting for.
-      if ((call.failed() ? &call != last_failure : call.progress == Progress::finished) || given_up.contains(call.communicator) ||
+      if ((call.failed() ? &call != last_failure : call.progress == Progress::finished) ||
+          given_up.contains(call.communicator) ||
           index_.local_rank(call.communicator, rank.number) < 0) {
         continue;
       }
@@ -128,15 +129,18 @@ const Call* last_failure = failed_last_call(rank);
   }
 
   // An init is recorded on the new communicator, and a split on its parent, whose members must all
-  // make it.
+  // make it. Only a process group has members that are known before they have joined.
   void await_creation(Wait& wait) const {
     const Call& call = *wait.call;
     add_unseen(wait);
     if (call.signature.op == Op::comm_shrink) return;
     for (const auto& [local, member] : evidence_.communicators[call.communicator].members) {
-      const Call* theirs = last_creation(evidence_.ranks.at(member.rank), call.communicator);
-      const bool absent = call.signature.op == Op::comm_split &&
-                          (theirs == nullptr || theirs->progress != Progress::in_call);
+      const Rank& other = evidence_.ranks.at(member.rank);
+      const Call* theirs = last_creation(other, call.communicator);
+      const bool absent = call.signature.op == Op::comm_split
+                              ? theirs == nullptr || theirs->progress != Progress::in_call
+                              : theirs == nullptr && call.signature.op == Op::new_group &&
+                                    member.collectives == 0 && !other.has_lost_calls;
       if (absent || (theirs != nullptr && theirs->failed())) wait.on.insert(member.rank);
     }
   }
