@@ -19,13 +19,19 @@ struct KnownEngine {
 inline constexpr std::array known_engines{
     KnownEngine{"vLLM", "vllm", "vllm", "its own all-reduce kernels", true,
                 "--disable-custom-all-reduce",
-                "pass --disable-custom-all-reduce, and set VLLM_ALLREDUCE_USE_SYMM_MEM=0"},
+                "pass --disable-custom-all-reduce, and set VLLM_ALLREDUCE_USE_SYMM_MEM=0 and "
+                "VLLM_ALLREDUCE_USE_FLASHINFER=0"},
     KnownEngine{"SGLang", "sglang", "sglang", "its own all-reduce kernels", true,
-                "--disable-custom-all-reduce", "pass --disable-custom-all-reduce"},
+                "--disable-custom-all-reduce",
+                "pass --disable-custom-all-reduce and, in releases that have it, "
+                "--enforce-disable-flashinfer-allreduce-fusion"},
     KnownEngine{"TensorRT-LLM", "tensorrt_llm", "trtllm", "its own all-reduce kernels", true, "",
-                "set `allreduce_strategy: NCCL` in its options"},
+                "set `allreduce_strategy: NCCL` in the file given to --extra_llm_api_options"},
     KnownEngine{"lmdeploy", "lmdeploy", "lmdeploy", "its cuda-ipc communicator", false, "cuda-ipc",
                 "pass --communicator nccl"},
+    KnownEngine{"DeepSpeed", "deepspeed", "deepspeed", "its own all-reduce for inference", true, "",
+                "in the program, set "
+                "`deepspeed.comm.inference_all_reduce = deepspeed.comm.all_reduce`"},
 };
 
 }  // namespace llmbench::reports
