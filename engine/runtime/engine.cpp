@@ -107,6 +107,7 @@ EngineStats Engine::stats() const {
   EngineStats stats = stats_;
   stats.running = scheduler_.running();
   stats.waiting = scheduler_.waiting();
+  stats.kv_blocks = limits_.kv_blocks;
   stats.kv_cache_usage = 1 - static_cast<double>(scheduler_.free_blocks()) / limits_.kv_blocks;
   stats.preemptions = scheduler_.preemptions();
   return stats;

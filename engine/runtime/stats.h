@@ -26,6 +26,7 @@ struct EngineStats {
   int running = 0;
   int waiting = 0;
   double kv_cache_usage = 0;  // from 0 to 1
+  int kv_blocks = 0;
   int64_t prompt_tokens = 0;
   int64_t generated_tokens = 0;
   int64_t preemptions = 0;

@@ -61,6 +61,8 @@ std::string prometheus_page(const EngineStats& stats, std::string_view model) {
   page.single("gauge", "num_requests_waiting", "Requests waiting for a place.", stats.waiting);
   page.single("gauge", "kv_cache_usage_perc", "Share of KV blocks in use, from 0 to 1.",
               stats.kv_cache_usage);
+  page.declare("gauge", "cache_config_info", "The size of the KV cache, as a label.");
+  page.sample(1, fmt::format(R"(,num_gpu_blocks="{}")", stats.kv_blocks));
   page.single("counter", "prompt_tokens_total", "Prompt tokens processed.", stats.prompt_tokens);
   page.single("counter", "generation_tokens_total", "Tokens generated.", stats.generated_tokens);
   page.single("counter", "num_preemptions_total", "Times that a request lost its KV blocks.",

@@ -63,16 +63,18 @@ void LoadGenerator::await_next_arrival() {
 void LoadGenerator::send(int64_t scheduled_ns) {
   const int64_t id = ++last_id_;
   ++sent_in_stage_;
+  const Prompt prompt = make_prompt(scenario_.workload, id);
   reports::RequestRecord& record = in_flight_[id];
   record = {.id = id,
             .stage = status_.stage,
             .parameter_set = parameters_.set_of_stage[status_.stage],
-            .scheduled_ns = scheduled_ns};
+            .scheduled_ns = scheduled_ns,
+            .prompt_words = count_words(prompt.text)};
   const auto on_progress = [this](int64_t token_events) {
     status_.token_events += token_events;
     status_.progress += token_events;
   };
-  protocol_.send(make_prompt(scenario_.workload, id),
+  protocol_.send(prompt,
                  {record, on_progress, [this, id](bool unreachable) { on_end(id, unreachable); }});
 }
 

@@ -106,10 +106,11 @@ Activity waiting_on_descriptors(const ProcessSnapshot& process, const ThreadSnap
   const auto socket = std::ranges::find(descriptors, Kind::socket, &Descriptor::kind);
   Activity activity;
   if (socket != descriptors.end()) {
-    activity = doing(CauseKind::socket_wait, process, thread,
-                     serves ? "is waiting on its sockets"
-                            : fmt::format("is waiting on a socket ({})", socket->target),
-                     serves ? "" : "find why the other end is silent, and give the wait a timeout.");
+    activity =
+        doing(CauseKind::socket_wait, process, thread,
+              serves ? "is waiting on its sockets"
+                     : fmt::format("is waiting on a socket ({})", socket->target),
+              serves ? "" : "find why the other end is silent, and give the wait a timeout.");
   } else {
     const std::string target = descriptors.empty() ? "" : " on " + descriptors[0].target;
     activity = doing({}, process, thread, fmt::format("is blocked in {}{}", call.name, target), "");
@@ -124,9 +125,10 @@ std::optional<Activity> own_activity(const ProcessSnapshot& process, const Threa
   if (const Descriptor* pipe = full_pipe_of(thread))
     return writing_to_full_pipe(process, thread, *pipe);
   if (is_spinning(thread)) {
-    return doing(CauseKind::busy_loop, process, thread,
-                 fmt::format("is spinning at {:.0f}% of a core", 100 * thread.cpu_share),
-                 "look for a loop there that cannot end. If it is only slow, raise the stall limit.");
+    return doing(
+        CauseKind::busy_loop, process, thread,
+        fmt::format("is spinning at {:.0f}% of a core", 100 * thread.cpu_share),
+        "look for a loop there that cannot end. If it is only slow, raise the stall limit.");
   }
   if (!thread.call) return std::nullopt;
   const SystemCall& call = *thread.call;
@@ -140,12 +142,12 @@ std::optional<Activity> own_activity(const ProcessSnapshot& process, const Threa
                    thread.woke ? "is sleeping again and again" : "is asleep",
                    "find what it sleeps for, and why that does not come.");
     case Waiting::for_file_lock:
-      return doing(CauseKind::lock_wait, process, thread,
-                   fmt::format("is waiting for a lock on {}{}",
-                               call.descriptors.empty() ? "a file" : call.descriptors[0].target,
-                               call.lock_holder ? fmt::format(" that pid {} holds", *call.lock_holder)
-                                                : ""),
-                   "find why the lock's holder does not let go of it.");
+      return doing(
+          CauseKind::lock_wait, process, thread,
+          fmt::format("is waiting for a lock on {}{}",
+                      call.descriptors.empty() ? "a file" : call.descriptors[0].target,
+                      call.lock_holder ? fmt::format(" that pid {} holds", *call.lock_holder) : ""),
+          "find why the lock's holder does not let go of it.");
     case Waiting::for_futex: {
       Activity activity = doing(CauseKind::lock_wait, process, thread, "is waiting on a lock",
                                 "find the thread that should release it: snapshot.json has the "
@@ -156,6 +158,19 @@ std::optional<Activity> own_activity(const ProcessSnapshot& process, const Threa
     default:
       return doing({}, process, thread, "is blocked in " + call.name, "");
   }
+}
+
+// Names the owner of a mutex, where the mutex itself does.
+void add_mutex_owner(Activity& activity, const ProcessSnapshot& process,
+                     const ThreadSnapshot& thread) {
+  const auto owner =
+      std::ranges::find(process.threads, thread.call->mutex_owner, &ThreadSnapshot::tid);
+  if (owner == process.threads.end()) return;
+  const std::optional<Activity> theirs = own_activity(process, *owner);
+  activity.evidence.push_back(owner->tid == thread.tid
+                                  ? "It holds that lock itself."
+                                  : fmt::format("Thread {} holds that lock{}.", owner->tid,
+                                                theirs ? ", and " + theirs->description : ""));
 }
 
 // The likely holder of a lock: a thread that is stuck on a pipe, or spins in the program's code.
@@ -182,9 +197,9 @@ std::optional<Activity> waiting_for_child(const Snapshot& snapshot, const Proces
   std::optional<Activity> activity = obstruction_of(child);
   if (!activity) activity = own_activity(child, child.threads[0]);
   if (activity) {
-    activity->description = fmt::format("waits{} for {}, which {}", where(thread),
-                                        describe_process(child.name, child.pid),
-                                        activity->description);
+    activity->description =
+        fmt::format("waits{} for {}, which {}", where(thread),
+                    describe_process(child.name, child.pid), activity->description);
   }
   return activity;
 }
@@ -230,10 +245,10 @@ bool is_working(const ProcessSnapshot& process) {
 
 std::optional<Activity> obstruction_of(const ProcessSnapshot& process) {
   if (process.stopped) {
-    return Activity{
-        .cause = Cause{.kind = CauseKind::stopped, .pid = process.pid},
-        .description = "is stopped by a signal or a debugger",
-        .advice = fmt::format("`kill -CONT {}` resumes it; then find what stopped it.", process.pid)};
+    return Activity{.cause = Cause{.kind = CauseKind::stopped, .pid = process.pid},
+                    .description = "is stopped by a signal or a debugger",
+                    .advice = fmt::format("`kill -CONT {}` resumes it; then find what stopped it.",
+                                          process.pid)};
   }
   for (const ThreadSnapshot& thread : process.threads) {
     const Descriptor* pipe = full_pipe_of(thread);
@@ -248,6 +263,11 @@ std::optional<Activity> activity_of(const Snapshot& snapshot, const ProcessSnaps
   if (process.stopped) return obstruction_of(process);
   const Waiting waiting = thread.call ? thread.call->waiting : Waiting::other;
   if (waiting == Waiting::for_futex && !is_spinning(thread)) {
+    if (thread.call->mutex_owner && !obstruction_of(process)) {
+      std::optional<Activity> activity = own_activity(process, thread);
+      add_mutex_owner(*activity, process, thread);
+      return activity;
+    }
     if (const ThreadSnapshot* holder = likely_lock_holder(process)) {
       std::optional<Activity> activity = own_activity(process, *holder);
       activity->evidence.push_back(fmt::format("That is thread {}; thread {} waits on a lock{}.",

@@ -7,7 +7,6 @@
 
 #include <fmt/core.h>
 
-#include "reports/diagnose/calls.h"
 #include "reports/diagnose/growth.h"
 #include "reports/diagnose/holdings.h"
 #include "reports/model/wording.h"
@@ -293,10 +292,13 @@ void add_details(const Evidence& evidence, const Trend& trend, Finding& finding)
   }
   if (const Call* call = trend.allocation) {
     finding.leak->site = evidence.sites.at(call->site);
-    const std::string place = place_of(evidence, *call);
-    finding.evidence.push_back(fmt::format("Most of it comes from {}{}.",
-                                           trace::op_name(call->signature.op),
-                                           place.empty() ? "" : " at " + place));
+    std::string line = fmt::format("Most of it comes from {}", trace::op_name(call->signature.op));
+    if (const Frame* site = call_site(finding.leak->site, call->signature.op)) {
+      line += " in " + describe_frame(*site);
+      for (const Frame* caller : callers_of(finding.leak->site, *site))
+        line += "; from " + describe_frame(*caller);
+    }
+    finding.evidence.push_back(line + ".");
   }
 }
 

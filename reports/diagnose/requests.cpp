@@ -86,12 +86,18 @@ class Contrast {
 
   // `counts_hold` is false if requests may have piled up after the fault.
   void explain(Finding& finding, bool counts_hold) const {
-    if (passed_.empty()) return finding.evidence.push_back(std::string("No request had succeeded."));
-    if (explain_by_novelty(finding)) return;
-    if (counts_hold && explain_by_crowding(finding)) return;
-    finding.evidence.push_back(
-        fmt::format("{} had succeeded with the same parameters{}.", counted(passed_.size(), "request"),
-                    counts_hold && stuck_.size() > 1 ? ", and as many at once" : ""));
+    if (passed_.empty())
+      return finding.evidence.push_back(std::string("No request had succeeded."));
+    const bool has_trigger =
+        explain_by_novelty(finding) || (counts_hold && explain_by_crowding(finding));
+    const bool longer_prompt = note_record_length(finding, &RequestRecord::prompt_words,
+                                                  "has the longest prompt yet", "word");
+    const bool longer_reply = note_record_length(finding, &RequestRecord::requested_tokens,
+                                                 "asks for the longest reply yet", "token");
+    if (has_trigger || longer_prompt || longer_reply) return;
+    finding.evidence.push_back(fmt::format(
+        "{} had succeeded with such parameters and lengths{}.", counted(passed_.size(), "request"),
+        counts_hold && stuck_.size() > 1 ? ", and as many at once" : ""));
   }
 
  private:
@@ -109,6 +115,18 @@ class Contrast {
       return (found != parameters.end() && found->second == wanted.second) == present;
     });
     return kept;
+  }
+
+  // Where lengths are drawn at random this happens by chance too, so it is never the trigger.
+  bool note_record_length(Finding& finding, int64_t RequestRecord::* length, const char* claim,
+                          const char* unit) const {
+    const RequestRecord* longest = std::ranges::max(stuck_, {}, length);
+    const int64_t before = std::ranges::max(passed_, {}, length)->*length;
+    if (longest->*length <= before) return false;
+    finding.evidence.push_back(
+        fmt::format("Request {} {}: {}, where those that succeeded had at most {}.", longest->id,
+                    claim, counted(longest->*length, unit), with_commas(before)));
+    return true;
   }
 
   bool explain_by_novelty(Finding& finding) const {
@@ -148,7 +166,8 @@ class Contrast {
         "Trigger: {}concurrency ≥ {}. At most {}{} at once had succeeded",
         with_parameters ? describe(trigger.parameters) + " and " : "", *trigger.concurrency,
         trigger.concurrency_passed, with_parameters ? " such requests" : "");
-    if (trigger.concurrency > trigger.concurrency_passed + 1) line += ", and no number between was tried";
+    if (trigger.concurrency > trigger.concurrency_passed + 1)
+      line += ", and no number between was tried";
     if (passed_without >= trigger.concurrency) {
       line += fmt::format("; without that, {} had", passed_without);
     } else if (with_parameters) {

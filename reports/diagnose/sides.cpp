@@ -14,11 +14,13 @@ namespace {
 struct Judgement {
   size_t innocent_side;
   std::string reason;
+  std::string advice;
 };
 
 // Since `last_good`, or else since its collective before the finding's.
 const RaisedException* swallowed_before(const Finding& finding, const Evidence& evidence,
-                                        const CallIndex& index, int rank, const Call* last_good = nullptr) {
+                                        const CallIndex& index, int rank,
+                                        const Call* last_good = nullptr) {
   if (last_good == nullptr) last_good = index.find(*finding.communicator, rank, *finding.seq - 1);
   if (last_good == nullptr) return nullptr;
   return swallowed_between(evidence, evidence.ranks.at(rank), *last_good,
@@ -29,22 +31,30 @@ class Judge {
  public:
   Judge(const Finding& finding, const Evidence& evidence, const CallIndex& index,
         std::span<const Signature> calls)
-      : finding_(finding), evidence_(evidence), index_(index), sides_(std::span(finding.sides).first(calls.size())),
+      : finding_(finding),
+        evidence_(evidence),
+        index_(index),
+        sides_(std::span(finding.sides).first(calls.size())),
         expected_(expected_call(past_of(sides_[0]), calls)) {}
 
   // From the strongest evidence to the weakest.
   std::optional<Judgement> judge() const {
     if (auto judgement = by_relapse()) return judgement;
     if (expected_) {
-      return Judgement{expected_->candidate,
-                       fmt::format("{} kept to the pattern that all ranks had followed at this point, {} before.",
-                                   names(expected_->candidate), counted(expected_->precedents, "time"))};
+      return Judgement{
+          expected_->candidate,
+          fmt::format(
+              "{} kept to the pattern that all ranks had followed at this point, {} before.",
+              names(expected_->candidate), counted(expected_->precedents, "time"))};
     }
     if (sides_.size() == 2 && raised(0) != raised(1)) {
-      return Judgement{raised(0) ? 1U : 0U, "Earlier calls do not show which side is right, but only one met an exception."};
+      return Judgement{
+          raised(0) ? 1U : 0U,
+          "Earlier calls do not show which side is right, but only one met an exception."};
     }
     if (sides_[0].ranks.size() == sides_[1].ranks.size()) return std::nullopt;
-    return Judgement{0, "Earlier calls do not show which side is right, so the minority is blamed."};
+    return Judgement{0,
+                     "Earlier calls do not show which side is right, so the minority is blamed."};
   }
 
  private:
@@ -74,13 +84,17 @@ class Judge {
         continue;
       }
       // A few broadcasts in a row are no precedent for one more.
-      const bool is_news = relapse->is_first && (!expected_ || expected_->precedents < relapse->run_length);
+      const bool is_news =
+          relapse->is_first && (!expected_ || expected_->precedents < relapse->run_length);
       if (!is_news && (!raised(side) || raised(1 - side))) continue;
       if (expected_ && expected_->candidate != side) break;  // history agrees, and says more
-      return Judgement{1 - side,
-                       fmt::format("{} came back to the call that began this request ({}) without doing "
-                                   "its work, while their root, rank {}, went on with it.",
-                                   names(side), with_commas(relapse->last_visit->seq), root->second.rank)};
+      return Judgement{
+          1 - side,
+          fmt::format("{} came back to the call that began this request ({}) without doing "
+                      "its work, while their root, rank {}, went on with it.",
+                      names(side), with_commas(relapse->last_visit->seq), root->second.rank),
+          "look for a catch-all or an early return around the workers' handling of a request, and "
+          "print what it swallows."};
     }
     return std::nullopt;
   }
@@ -122,10 +136,12 @@ void choose_culprits(Finding& finding, const Evidence& evidence, const CallIndex
   const std::optional<Judgement> judgement = Judge(finding, evidence, index, calls).judge();
   if (!judgement) {
     finding.evidence.emplace_back(
-        "This is a tie: the sides are of equal size, and earlier calls do not show which is right.");
+        "This is a tie: the sides are of equal size, and earlier calls do not show which is "
+        "right.");
     return;
   }
   finding.evidence.push_back(judgement->reason);
+  if (!judgement->advice.empty()) finding.advice = judgement->advice;
   const auto innocent = finding.sides.begin() + static_cast<ptrdiff_t>(judgement->innocent_side);
   std::rotate(finding.sides.begin(), innocent, innocent + 1);
   for (size_t side = 1; side < calls.size(); ++side)
@@ -136,8 +152,15 @@ void choose_culprits(Finding& finding, const Evidence& evidence, const CallIndex
 void explain_culprits(Finding& finding, const Evidence& evidence, const CallIndex& index) {
   const int rank = finding.sides[1].ranks[0];
   const Call* last_usual = explain_shortcut(finding, evidence, index);
-  if (const RaisedException* exception = swallowed_before(finding, evidence, index, rank, last_usual))
-    attach(finding, fmt::format("Just before, rank {}", rank), raising(evidence.ranks.at(rank), *exception));
+  const RaisedException* exception = swallowed_before(finding, evidence, index, rank, last_usual);
+  if (exception == nullptr) return;
+  std::vector<int> alike = finding.sides[1].ranks;
+  std::erase_if(alike, [&](int other) {
+    const RaisedException* theirs = swallowed_before(finding, evidence, index, other);
+    return other != rank && (theirs == nullptr || theirs->stack != exception->stack);
+  });
+  attach(finding, "Just before, " + name_ranks(alike),
+         raising(evidence.ranks.at(rank), *exception));
 }
 
 }  // namespace llmbench::reports

@@ -48,7 +48,8 @@ struct RequestRecord {
   int64_t prompt_tokens = 0;      // as the server counted, or zero
   int64_t output_tokens = 0;
   int64_t requested_tokens = 0;
-  bool resent = false;  // its kept-alive connection turned out to be closed
+  int64_t prompt_words = 0;  // known even if the server never answers
+  bool resent = false;       // its kept-alive connection turned out to be closed
   std::string error;
 };
 
@@ -72,7 +73,7 @@ enum class Ending {
   exited,       // the server, a rank or the traced command ended
   interrupted,  // by the user
   never_ready,  // the server failed to start
- diverged, // the ranks' calls were seen to differ
+  diverged,     // the ranks' calls were seen to differ
 };
 
 // How far a trace had been written.
@@ -92,7 +93,7 @@ struct Capture {
   Ending ending = Ending::completed;
   int64_t time_ns = 0;
   std::map<std::string, TraceMark> traces;  // by file name
-bool has_snapshot = false;
+  bool has_snapshot = false;
 };
 
 struct Run {
@@ -101,7 +102,7 @@ struct Run {
   std::vector<StageSpan> stages;
   std::vector<RequestRecord> requests;
   std::vector<ProcessExit> exits;
-std::set<std::string> software;  // the packages and switch words of known_engines that were seen
+  std::set<std::string> software;  // the packages and switch words of known_engines that were seen
   int64_t suspended_ns = 0;        // the longest that llmbench itself did not run, under load
   std::optional<Capture> capture;  // empty if the supervisor still runs, or was killed
   bool damaged = false;            // some of its records could not be read

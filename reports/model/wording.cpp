@@ -77,8 +77,19 @@ std::string describe_frame(const Frame& frame) {
                                 : frame.function + ", " + describe_place(frame);
 }
 
+std::vector<const Frame*> callers_of(const Stack& stack, const Frame& site) {
+  constexpr size_t most_shown = 4;
+  std::vector<const Frame*> callers;
+  for (const Frame& frame : std::span(&site + 1, std::to_address(stack.end()))) {
+    if (site.line == 0 || frame.function == "operator()" || own_frame({frame}) == nullptr) continue;
+    if (callers.size() == most_shown) callers.pop_back();
+    callers.push_back(&frame);
+  }
+  return callers;
+}
+
 std::string describe_process(std::string_view name, int pid) {
-return fmt::format("{} (pid {})", name, pid);
+  return fmt::format("{} (pid {})", name, pid);
 }
 
 std::string describe_exit(const ProcessExit& exit) {

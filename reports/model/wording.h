@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "reports/model/evidence.h"
 
@@ -32,6 +33,9 @@ std::string describe_call(const Signature& call);
 std::string describe_place(const Frame& frame);
 // "forward, model.py:88"
 std::string describe_frame(const Frame& frame);
+
+// The program's own frames above `site`, which is one of the stack's: a few, and the outermost.
+std::vector<const Frame*> callers_of(const Stack& stack, const Frame& site);
 
 // "python (pid 4312)"
 std::string describe_process(std::string_view name, int pid);

@@ -20,7 +20,8 @@ constexpr int format_version = 1;
 
 // In the order of their enums.
 constexpr std::array outcome_names{"completed", "failed", "hung", "interrupted"};
-constexpr std::array ending_names{"completed", "stalled", "exited", "interrupted", "never_ready", "diverged"};
+constexpr std::array ending_names{"completed",   "stalled",     "exited",
+                                  "interrupted", "never_ready", "diverged"};
 
 template <typename Enum>
 Enum from_name(const auto& names, const std::string& name) {
@@ -109,6 +110,7 @@ Json request_to_json(const RequestRecord& request) {
             {"prompt_tokens", request.prompt_tokens},
             {"output_tokens", request.output_tokens},
             {"requested_tokens", request.requested_tokens},
+            {"prompt_words", request.prompt_words},
             {"token_delays_ns", delays}};
   if (!request.error.empty()) line["error"] = request.error;
   if (request.parameter_set != 0) line["parameter_set"] = request.parameter_set;
@@ -127,6 +129,7 @@ void read_request(const Json& line, Run& run) {
                         .prompt_tokens = line.at("prompt_tokens").get<uint32_t>(),
                         .output_tokens = line.at("output_tokens").get<uint32_t>(),
                         .requested_tokens = line.at("requested_tokens").get<uint32_t>(),
+                        .prompt_words = line.value("prompt_words", uint32_t{0}),
                         .resent = line.value("resent", false),
                         .error = line.value("error", "")};
   for (const Json& delay : line.at("token_delays_ns")) {
@@ -142,7 +145,7 @@ Capture capture_from_json(const Json& event) {
   Capture capture{from_name<Ending>(ending_names, event.at("ending")),
                   get_amount(event.at("time_ns"))};
   capture.has_snapshot = event.value("snapshot", false);
-for (const Json& trace : event.at("traces")) {
+  for (const Json& trace : event.at("traces")) {
     TraceMark& mark = capture.traces[trace.at("file")];
     mark.definition_bytes = trace.at("definition_bytes");
     mark.open_ranges = trace.value("open_ranges", mark.open_ranges);
@@ -170,8 +173,8 @@ void read_event(const Json& event, Run& run) {
   } else if (kind == "suspended") {
     run.suspended_ns = std::max(run.suspended_ns, get_amount(event.at("duration_ns")));
   } else if (kind == "software") {
-for (const Json& word : event.at("words")) run.software.insert(word.get<std::string>());
-} else if (kind == "resumed") {
+    for (const Json& word : event.at("words")) run.software.insert(word.get<std::string>());
+  } else if (kind == "resumed") {
     run.capture.reset();
   }
 }
@@ -255,12 +258,12 @@ void RunWriter::captured(const Capture& capture) {
   events_.append(to_text({{"event", "capture"},
                           {"ending", ending_names.at(static_cast<size_t>(capture.ending))},
                           {"time_ns", capture.time_ns},
-{"snapshot", capture.has_snapshot},
+                          {"snapshot", capture.has_snapshot},
                           {"traces", traces}}));
 }
 
 void RunWriter::software_seen(const std::set<std::string>& words) {
-events_.append(to_text({{"event", "software"}, {"words", words}}));
+  events_.append(to_text({{"event", "software"}, {"words", words}}));
 }
 
 void RunWriter::resumed() {

@@ -99,13 +99,12 @@ std::string call_table(const Finding& finding) {
     rows[marked].push_back(side.call ? call_cell(*side.call) : "not called");
     const Frame* site = side.call ? call_site(side.stack, side.call->op) : nullptr;
     if (site == nullptr) continue;
-    size_t row = marked + 1;
-    for (const Frame& frame : std::span(site, std::to_address(side.stack.end()))) {
-      if (&frame != site && (frame.line == 0 || site->line == 0)) break;
-      if (&frame != site && frame.function == "operator()") continue;
+    std::vector<const Frame*> frames = callers_of(side.stack, *site);
+    frames.insert(frames.begin(), site);
+    for (size_t row = marked + 1; const Frame* frame : frames) {
       if (row == rows.size()) rows.emplace_back(sides.size() + 2);
       rows[row++][column + 2] =
-          (&frame == site ? "in " : "from ") + printable(describe_frame(frame));
+          (frame == site ? "in " : "from ") + printable(describe_frame(*frame));
     }
   }
   return format_table(rows, "lrl", indent);

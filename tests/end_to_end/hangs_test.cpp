@@ -91,6 +91,7 @@ TEST_F(FaultScenario, ALeakThatRanOutIsTheRootCauseOfTheStall) {
   const json finding =
       diagnosis_of("leak-kv", {"stages.0.requests=600", "workload.output_tokens=4"});
   EXPECT_EQ(finding["resource"], "kv_blocks");
+  EXPECT_NEAR(finding["per_request"], 1, 0.1);
   EXPECT_NEAR(finding["exhausted_at_request"], report()["stages"][0]["requests"]["completed"], 50);
   EXPECT_EQ(report()["findings"].at(1)["kind"], "host_stall");
 }

@@ -277,6 +277,7 @@ TEST(Shm, ABusErrorIsPutDownToItOnlyIfItWasFull) {
 struct Wave {
   int users;
   int parameter_set;
+  int prompt_words = 10;
 };
 Finding after_waves(const std::vector<Wave>& waves) {
   JobBuilder job(1);
@@ -292,7 +293,8 @@ Finding after_waves(const std::vector<Wave>& waves) {
                               .parameter_set = wave.parameter_set,
                               .outcome = outcome,
                               .sent_ns = job.now_ns,
-                              .ended_ns = job.now_ns + second});
+                              .ended_ns = job.now_ns + second,
+                              .prompt_words = wave.prompt_words});
     }
     job.now_ns += second;
   }
@@ -313,6 +315,8 @@ TEST(Trigger, IsWhatNoSuccessfulRequestHad) {
   EXPECT_THAT(after_waves({{4, 1}, {16, 1}}).evidence,
               Contains(HasSubstr("without those parameters were not tried")));
   EXPECT_FALSE(after_waves({{16, 1}, {16, 1}}).trigger);
+  EXPECT_THAT(after_waves({{4, 0}, {1, 0, 900}}).evidence,
+              Contains(HasSubstr("Request 5 has the longest prompt yet: 900 words")));
 }
 
 JobBuilder steps_with_late_rank(const std::function<int(int step)>& late_rank) {
