@@ -1,9 +1,10 @@
 # Every target installs what it lacks first. PRESET is release, asan or tsan.
 PRESET ?= release
+SEED ?= 1
 PREFIX ?= /usr/local
 BUILD := $(if $(filter release,$(PRESET)),build,build-$(PRESET))
 
-.PHONY: build run test test-interop lint format benchmark install clean configure everything
+.PHONY: build run test test-interop lint format benchmark campaign install clean configure everything
 .NOTPARALLEL:
 
 build: configure
@@ -17,6 +18,7 @@ test: everything
 
 test-interop: everything
 	@.ci/python-env interop
+	@.ci/python-env oldest
 	LLMBENCH_BUILD_DIR=$(BUILD) .cache/python-interop/bin/python -m pytest tests/interop
 
 lint: configure
@@ -28,6 +30,11 @@ format:
 benchmark: everything
 	$(BUILD)/tests/benchmarks/tracer_benchmark
 	$(BUILD)/tests/benchmarks/tracing_cost
+	@.ci/python-env interop
+	.cache/python-interop/bin/python tests/benchmarks/torch_hook_cost.py $(BUILD)/bin/llmbench
+
+campaign: everything
+	$(BUILD)/tests/campaign/campaign $(SEED) 210 100
 
 install: build
 	cmake --install $(BUILD) --prefix "$(PREFIX)"

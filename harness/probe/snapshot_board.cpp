@@ -2,7 +2,9 @@
 
 #include <set>
 
-#include <fmt/format.h>
+#include <fmt/core.h>
+
+#include "reports/model/wording.h"
 
 namespace llmbench::harness {
 
@@ -36,9 +38,8 @@ reports::Snapshot SnapshotBoard::read() {
   }
   if (!unfinished.empty()) {
     snapshot.missing.push_back(
-        fmt::format("Time ran out before all functions and lines were looked up in {}. addr2line "
-                    "can give them from the frames' addresses.",
-                    fmt::join(unfinished, ", ")));
+        fmt::format("Time ran out, so some native frames have only an address, in {}.",
+                    reports::counted(unfinished.size(), "module")));
   }
   return snapshot;
 }

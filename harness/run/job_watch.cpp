@@ -121,7 +121,29 @@ bool JobWatch::stands_still() const {
 }
 
 bool JobWatch::seems_obstructed() const {
-  return std::ranges::any_of(processes(), is_obstructed);
+  std::set<pid_t> pids{root_};
+  for (const auto& [file, rank] : live_traces_) {
+    for (pid_t pid = rank; pid > 1 && pid != getpid() && pids.insert(pid).second;)
+      pid = process_status(pid).value_or(ProcessStatus{}).parent;
+  }
+  return std::ranges::any_of(pids, is_obstructed);
+}
+
+bool JobWatch::seems_lopsided() {
+  const int64_t time_ns = now_ns();
+  const double elapsed_s =
+      static_cast<double>(time_ns - std::exchange(cpu_read_ns_, time_ns)) / 1e9;
+  const std::map<pid_t, double> before = std::exchange(cpu_seconds_, {});
+  bool some_spin = false;
+  bool some_rest = false;
+  for (const auto& [file, pid] : live_traces_) {
+    cpu_seconds_[pid] = process_status(pid).value_or(ProcessStatus{}).cpu_seconds;
+    if (!before.contains(pid)) continue;
+    const bool spins = cpu_seconds_[pid] - before.at(pid) > 0.1 * elapsed_s;
+    some_spin |= spins;
+    some_rest |= !spins;
+  }
+  return some_spin && some_rest;
 }
 
 void JobWatch::capture_with_snapshot(Ending ending) {

@@ -32,8 +32,10 @@ class JobWatch {
   bool any_rank_advances() const { return stalled_ranks().size() < watchdogs_.size(); }
   // No rank has made or finished a call since before the last snapshot.
   bool stands_still() const;
-  // A cheap hint that a snapshot would find a rank stopped, or its output blocked.
+  // Cheap hints that a snapshot would find something: a rank or a parent of one is stopped, or its
+  // output is blocked; or since the last call some ranks have spun while others have not run.
   bool seems_obstructed() const;
+  bool seems_lopsided();
   bool seems_diverged() const { return divergence_.suspects(); }
 
   // Both mark now as the moment that the report is about.
@@ -61,6 +63,8 @@ class JobWatch {
   std::map<std::filesystem::path, pid_t> live_traces_;
   std::set<std::filesystem::path> ended_traces_;
   std::map<RankId, Watchdog> watchdogs_;
+  std::map<pid_t, double> cpu_seconds_;
+  int64_t cpu_read_ns_ = 0;
   bool suspected_divergence_ = false;
 };
 

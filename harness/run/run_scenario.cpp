@@ -158,9 +158,14 @@ class ScenarioRun {
   void examine(Ending ending, const std::function<bool(const reports::Report&)>& is_final) {
     if (load_) recording_.writer().requests_waiting(load_->unfinished(Outcome::hung));
     capture(ending);
-    captured_ = is_final(recording_.analyze());
-    if (captured_) ending_ = ending;
-    if (!captured_) job_->resume();
+    const reports::Report report = recording_.analyze();
+    captured_ = is_final(report);
+    if (captured_) {
+      ending_ = ending;
+      recording_.save(report);  // at once, since a large server takes seconds to end
+    } else {
+      job_->resume();
+    }
     last_look_ns_ = now_ns();
   }
 

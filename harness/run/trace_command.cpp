@@ -19,6 +19,7 @@ using reports::Ending;
 using reports::Verdict;
 
 constexpr timespec tick{.tv_nsec = 100'000'000};
+constexpr int64_t hint_period_ns = 500'000'000;
 // A command that outlives a request to stop by this long is taken to have declined it.
 constexpr int64_t shutdown_time_ns = 30'000'000'000;
 
@@ -115,27 +116,38 @@ class Supervisor {
     const auto before = std::exchange(stalled_, job_->stalled_ranks());
     const bool some_resumed = !std::ranges::includes(stalled_, before);
     if (std::exchange(asked_to_stop_ns_, std::nullopt) || some_resumed) job_->resume();
+    watch_hints();
     if (job_->seems_diverged()) {
       if (examine(Ending::diverged) != Verdict::fault) job_->resume();
     } else if (is_worth_a_look(before, !exits.empty())) {
       undecided_ = !is_plainly_idle() && examine(Ending::stalled) == Verdict::inconclusive;
+      last_look_ns_ = now_ns();
     }
   }
 
+  // A stall that no call shows, as when an idle rank is stopped, or an engine's own all-reduce
+  // hangs.
+  void watch_hints() {
+    if (now_ns() - last_hint_ns_ < hint_period_ns) return;
+    last_hint_ns_ = now_ns();
+    const bool hinted = job_->seems_lopsided() || job_->seems_obstructed();
+    hinted_since_ns_ = hinted ? hinted_since_ns_.value_or(last_hint_ns_) : std::optional<int64_t>();
+  }
+
   // Idle ranks are examined once, and again only when something has changed.
-  bool is_worth_a_look(const std::set<JobWatch::RankId>& stalled_before, bool some_ended) {
+  bool is_worth_a_look(const std::set<JobWatch::RankId>& stalled_before, bool some_ended) const {
     if (stalled_.empty()) return false;
-    const bool changed = some_ended || !std::ranges::includes(stalled_before, stalled_);
-    if (!changed && now_ns() - last_look_ns_ < options_.stall.count()) return false;
-    last_look_ns_ = now_ns();
-    // Twice, so that it has lasted for the stall limit.
-    const bool obstructed = job_->seems_obstructed();
-    return (std::exchange(was_obstructed_, obstructed) && obstructed) || changed || undecided_;
+    if (some_ended || !std::ranges::includes(stalled_before, stalled_)) return true;
+    const auto has_lasted = [&](int64_t since_ns) {
+      return now_ns() - since_ns >= options_.stall.count();
+    };
+    return has_lasted(last_look_ns_) &&
+           (undecided_ || (hinted_since_ns_ && has_lasted(*hinted_since_ns_)));
   }
 
   // The calls alone show that, and spare a healthy server the snapshot.
   bool is_plainly_idle() {
-    if (was_obstructed_) return false;
+    if (hinted_since_ns_) return false;
     job_->capture(Ending::stalled);
     return recording_.analyze().verdict == Verdict::pass;
   }
@@ -167,7 +179,8 @@ class Supervisor {
   std::set<JobWatch::RankId> stalled_;
   int64_t last_look_ns_ = 0;
   bool undecided_ = false;  // at the last look a rank was slow, and may since have stuck
-  bool was_obstructed_ = false;
+  int64_t last_hint_ns_ = 0;
+  std::optional<int64_t> hinted_since_ns_;
   bool found_fault_ = false;
   bool warned_ = false;
 };

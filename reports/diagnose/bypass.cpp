@@ -1,10 +1,12 @@
 #include "reports/diagnose/bypass.h"
 
 #include <algorithm>
+#include <cctype>
 
 #include <fmt/core.h>
 
 #include "reports/model/engines.h"
+#include "reports/trace/format.h"
 
 namespace llmbench::reports {
 namespace {
@@ -24,15 +26,37 @@ bool served_without_calls(const Evidence& evidence) {
   const auto& requests = evidence.run->requests;
   const auto served = std::ranges::find(requests, Outcome::completed, &RequestRecord::outcome);
   return served != requests.end() && std::ranges::none_of(evidence.ranks, [&](const auto& entry) {
-    return std::ranges::any_of(entry.second.calls, [&](const Call& call) {
-      const trace::Op op = call.signature.op;
-      return call.called_ns >= served->sent_ns &&
-             (op == trace::Op::all_reduce || op == trace::Op::reduce_scatter || trace::is_p2p(op));
-    });
-  });
+           return std::ranges::any_of(entry.second.calls, [&](const Call& call) {
+             const trace::Op op = call.signature.op;
+             return call.called_ns >= served->sent_ns &&
+                    (op == trace::Op::all_reduce || op == trace::Op::reduce_scatter ||
+                     trace::is_p2p(op));
+           });
+         });
+}
+
+// On a GPU an engine chooses call by call. On the host, one that was seen stands for all.
+bool reduces_on_the_host(const Evidence& evidence) {
+  bool seen = false;
+  for (const auto& [number, rank] : evidence.ranks) {
+    for (const Call& call : rank.calls) {
+      if (call.seq > 0 && !trace::is_host_stream(call.stream)) return false;
+      seen |= call.signature.op == trace::Op::all_reduce && call.signature.count > 1;
+    }
+  }
+  return seen;
 }
 
 }  // namespace
+
+bool is_custom_collective(std::string name) {
+  std::erase(name, '_');
+  std::ranges::transform(name, name.begin(),
+                         [](unsigned char letter) { return std::tolower(letter); });
+  return std::ranges::any_of(
+      std::array{"allreduce", "crossdevicereduce", "allgather"},
+      [&](const char* sign) { return name.find(sign) != std::string::npos; });
+}
 
 std::vector<std::string> describe_bypasses(const Evidence& evidence) {
   if (evidence.ranks.size() == 1) return {};
@@ -42,7 +66,8 @@ std::vector<std::string> describe_bypasses(const Evidence& evidence) {
     if (!runs(evidence, engine)) continue;
     const bool switched =
         evidence.run && evidence.run->software.contains(std::string(engine.switch_word));
-    if (!proven && switched == engine.bypasses_by_default) continue;
+    if (!proven && (switched == engine.bypasses_by_default || reduces_on_the_host(evidence)))
+      continue;
     notes.push_back(fmt::format(
         "{} {} NCCL with {}, whose calls are not recorded{}. To turn that off: {}.", engine.name,
         proven ? "bypassed" : "can bypass", engine.bypass,

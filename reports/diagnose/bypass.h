@@ -7,6 +7,9 @@
 
 namespace llmbench::reports {
 
+// Whether a kernel or a function is named like an engine's own all-reduce or all-gather.
+bool is_custom_collective(std::string name);
+
 // Notes on communication that the tracer cannot see, with the way to make it visible.
 std::vector<std::string> describe_bypasses(const Evidence& evidence);
 

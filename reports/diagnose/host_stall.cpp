@@ -105,20 +105,24 @@ void blame_crowded_place(Finding& finding, const Evidence& evidence) {
   const auto most = std::ranges::max_element(places, {}, threads_at);
   if (most == places.end() || std::ranges::count(places, threads_at(*most), threads_at) > 1) return;
   const Place& place = most->second;
-  if (place.threads > 1) finding.evidence.push_back(counted(place.threads, "thread") + " stand there.");
+  if (place.threads > 1)
+    finding.evidence.push_back(counted(place.threads, "thread") + " stand there.");
   blame(finding, evidence, *place.process, place.activity);
 }
 
 Finding unexplained_stall(const Evidence& evidence, const WaitGraph& graph) {
   const Run& run = *evidence.run;
   return {.kind = FindingKind::host_stall,
-          .summary = run.under_load()
-                         ? fmt::format("No request advanced for {:g} s{}.", run.manifest.stall_s,
-                                       evidence.recorded_calls > 0 ? ", and no collective is to blame" : "")
-                         : "The job stands still, and no collective is to blame.",
+          .summary = fmt::format(
+              "{}{}.",
+              run.under_load() ? fmt::format("No request advanced for {:g} s", run.manifest.stall_s)
+                               : "The job stands still",
+              evidence.recorded_calls > 0 ? ", and no recorded call is to blame" : ""),
           .involved = graph.involved(),
-          .advice = "if the server is only slow, raise watchdog.stall; otherwise read its stacks "
-                    "in snapshot.json."};
+          .advice =
+              fmt::format("if the server is only slow, raise watchdog.stall; otherwise {}.",
+                          evidence.snapshot ? "read its stacks in snapshot.json"
+                                            : "run `llmbench snapshot --pid PID` on its machine")};
 }
 
 }  // namespace
@@ -141,6 +145,9 @@ std::optional<Finding> find_stopped_rank(const Evidence& evidence, const CallInd
     finding = finding_about(FindingKind::missing_rank, evidence, index, graph, *held_up);
     finding.summary = fmt::format("Rank {} waits in {}.", held_up->rank,
                                   describe_placed_call(evidence, *held_up->call));
+  } else if (auto missing = find_missing_rank_by_stacks(evidence);
+             missing && missing->culprits == stopped) {
+    return missing;
   }
   if (stopped.size() == 1 || stopped.size() < evidence.ranks.size()) finding.culprits = stopped;
   attach(finding, fmt::format("Rank {}", stopped[0]),
@@ -156,7 +163,8 @@ std::optional<Finding> explain_host_stall(const Evidence& evidence, const WaitGr
 
   if (!blame_source(finding, evidence, graph) && evidence.snapshot)
     blame_crowded_place(finding, evidence);
-  if (std::ranges::any_of(evidence.ranks, [](const auto& entry) { return entry.second.advancing; })) {
+  if (std::ranges::any_of(evidence.ranks,
+                          [](const auto& entry) { return entry.second.advancing; })) {
     finding.evidence.emplace_back(
         "Collectives were still advancing, so the ranks are busy, as in a long prefill, or loop "
         "without serving.");

@@ -1,12 +1,12 @@
 #include "reports/diagnose/stall.h"
 
 #include <algorithm>
-#include <cctype>
 #include <utility>
 
 #include <fmt/core.h>
 
 #include "reports/diagnose/activity.h"
+#include "reports/diagnose/bypass.h"
 #include "reports/diagnose/exceptions.h"
 #include "reports/diagnose/host_stall.h"
 #include "reports/diagnose/idleness.h"
@@ -41,15 +41,6 @@ std::pair<std::string, const ThreadSnapshot*> find_kernel(const Evidence& eviden
     if (const Frame* frame = own_frame(thread.native)) return {frame->function, &thread};
   }
   return {"", nullptr};
-}
-
-bool is_custom_collective(std::string kernel) {
-  std::erase(kernel, '_');
-  std::ranges::transform(kernel, kernel.begin(),
-                         [](unsigned char letter) { return std::tolower(letter); });
-  return std::ranges::any_of(
-      std::array{"allreduce", "crossdevicereduce", "allgather"},
-      [&](const char* sign) { return kernel.find(sign) != std::string::npos; });
 }
 
 class StallExplainer {
@@ -88,8 +79,12 @@ class StallExplainer {
       return blame_failed_creation(wait, ends, *creation);
     const Wait* own = graph_.wait_of(ends[0]);
     if (own != nullptr && !own->unseen.empty()) return blame_unseen(*own);
+    if (own != nullptr && own->call->progress == Progress::in_call && own->call->seq > 0 &&
+        wait.call->progress == Progress::started)
+      return blame_missing(wait, ends, "never launched");
     if (own != nullptr && own->call->progress != Progress::enqueued) return blame_nobody(*own);
-    return own != nullptr ? blame_kernel(*own, ends, true) : blame_missing(wait, ends);
+    return own != nullptr ? blame_kernel(*own, ends, true)
+                          : blame_missing(wait, ends, "never made");
   }
 
   // With `others_started` false, every rank's stream is stuck alike.
@@ -124,15 +119,16 @@ class StallExplainer {
     return finding;
   }
 
-  Finding blame_missing(const Wait& wait, const std::vector<int>& ranks) const {
+  Finding blame_missing(const Wait& wait, const std::vector<int>& ranks,
+                        const char* omission) const {
     const std::string names = name_ranks(ranks);
     const bool forming = wait.call->signature.op == trace::Op::new_group;
     Finding finding = about(forming ? FindingKind::init_failure : FindingKind::missing_rank, wait);
     finding.culprits = ranks;
-    finding.summary =
-        fmt::format("{} never made the call that rank {} {} in: {}.", capitalized(names), wait.rank,
-                    evidence_.ranks.at(wait.rank).exit || wait.call->failed() ? "gave up" : "waits",
-                    describe(wait));
+    finding.summary = fmt::format(
+        "{} {} the call that rank {} {} in: {}.", capitalized(names), omission, wait.rank,
+        evidence_.ranks.at(wait.rank).exit || wait.call->failed() ? "gave up" : "waits",
+        describe(wait));
     finding.advice = fmt::format(
         "see what {} does after its last call: it is stuck outside any collective.", names);
     const Rank& rank = evidence_.ranks.at(ranks[0]);

@@ -5,22 +5,33 @@
 #include <fmt/core.h>
 
 #include "reports/diagnose/activity.h"
+#include "reports/diagnose/bypass.h"
 #include "reports/model/wording.h"
 
 namespace llmbench::reports {
 namespace {
 
-// The outermost frame of PyTorch's own that the thread is in, which names the call.
+// One of PyTorch's calls, or a library's all-reduce.
+bool is_collective(const Frame& frame) {
+  if (frame.file.ends_with("torch/distributed/distributed_c10d.py"))
+    return frame.function != "wrapper";
+  return is_custom_collective(frame.function) && own_frame({frame}) == nullptr;
+}
+
+// The outermost, which names the call.
 const Frame* collective_of(const ThreadSnapshot& thread) {
-  const auto frame =
-      std::find_if(thread.python.rbegin(), thread.python.rend(), [](const Frame& each) {
-        return each.file.ends_with("torch/distributed/distributed_c10d.py") &&
-               each.function != "wrapper";
-      });
+  const auto frame = std::find_if(thread.python.rbegin(), thread.python.rend(), is_collective);
   return frame != thread.python.rend() ? &*frame : nullptr;
 }
 
-// Waits on a handle, and those of programs in other languages, show only in the native stack.
+// Workers wait in these for their next step, too.
+bool may_await_orders(const Frame& collective) {
+  return std::ranges::any_of(std::array{"broadcast", "recv", "scatter"}, [&](const char* name) {
+    return collective.function.starts_with(name);
+  });
+}
+
+// A wait on a handle shows only in the native stack.
 bool is_inside_a_back_end(const ThreadSnapshot& thread) {
   return std::ranges::any_of(thread.native, [](const Frame& frame) {
     return frame.function.starts_with("c10d::") || file_name(frame.module).starts_with("libnccl");
@@ -30,40 +41,39 @@ bool is_inside_a_back_end(const ThreadSnapshot& thread) {
 }  // namespace
 
 std::optional<Finding> find_missing_rank_by_stacks(const Evidence& evidence) {
-  if (evidence.recorded_calls > 0) return std::nullopt;
   Finding finding{.kind = FindingKind::missing_rank};
-  std::vector<int> waiting;
-  std::string call;
+  std::string wait;
+  bool wait_is_unbroken = false;  // a thread that spins there may have left and come back
+  bool culprits_stood_still = true;
   std::optional<Activity> cause;
   for (const auto& [number, rank] : evidence.ranks) {
     const ProcessSnapshot* process = process_of(evidence, rank);
     if (process == nullptr || process->threads.empty()) continue;
+    if (rank.advancing || is_working(*process)) return std::nullopt;
     finding.involved.push_back(number);
     const auto inside = std::ranges::find_if(process->threads, collective_of);
-    const ThreadSnapshot& thread = inside != process->threads.end() ? *inside : process->threads[0];
-    if (const Frame* collective = collective_of(thread)) {
-      // Workers wait like this for their next step, too.
-      const bool may_be_idle =
-          collective->function.starts_with("broadcast") || collective->function.starts_with("recv") ||
-          collective->function.starts_with("scatter");
-      if (thread.woke || may_be_idle) continue;
-      waiting.push_back(number);
-      const Frame* site = own_frame(thread.python);
-      call = collective->function + (site != nullptr ? " at " + describe_place(*site) : "");
-    } else if (!is_inside_a_back_end(thread) && !is_working(*process)) {
+    const ThreadSnapshot& thread =
+        inside != process->threads.end() ? *inside : *calling_thread(*process, rank);
+    const Frame* collective = collective_of(thread);
+    if (process->stopped || (collective == nullptr && !is_inside_a_back_end(thread))) {
       const auto activity = activity_of(*evidence.snapshot, *process, thread);
       if (!activity || (is_spinning(thread) && thread.moved)) return std::nullopt;
       finding.culprits.push_back(number);
+      culprits_stood_still &= !thread.woke;
       if (!cause) cause = activity;
+    } else if (collective != nullptr && !may_await_orders(*collective)) {
+      const Frame* site = own_frame(thread.python);
+      wait = fmt::format("rank {} waits in {}{}", number, collective->function,
+                         site != nullptr ? " at " + describe_place(*site) : "");
+      wait_is_unbroken |= !thread.woke;
     }
   }
-  if (waiting.empty() || !cause) return std::nullopt;
-  finding.summary = fmt::format("{} is in no collective, while rank {} waits in {}.",
-                                capitalized(name_ranks(finding.culprits)), waiting.back(), call);
-  if (finding.culprits.size() > 1) finding.summary.replace(finding.summary.find(" is "), 4, " are ");
+  if (wait.empty() || !cause || (!wait_is_unbroken && !culprits_stood_still)) return std::nullopt;
+  finding.summary =
+      fmt::format("{} {} not joined in, while {}.", capitalized(name_ranks(finding.culprits)),
+                  finding.culprits.size() > 1 ? "have" : "has", wait);
   finding.evidence.push_back(fmt::format(
-      "This rests on stacks alone, which stood still for {:.1f} s. `llmbench trace` would record "
-      "the calls.",
+      "That call was not recorded, so this rests on the stacks, seen twice {:.1f} s apart.",
       static_cast<double>(evidence.snapshot->interval_ns) / 1e9));
   finding.advice = "see what it does there: snapshot.json has its stacks.";
   attach(finding, fmt::format("Rank {}", finding.culprits[0]), *cause);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "reports/diagnose/exceptions.h"
+#include "reports/trace/format.h"
 
 namespace llmbench::reports {
 namespace {
@@ -77,6 +78,10 @@ class WaitFinder {
     const bool known_unfinished = call.progress != Progress::returned && !call.failed();
     Wait wait{rank, &call};
     if (trace::is_p2p(op) && call.seq > 0) {
+      // On the host, a transfer may be posted long before anything waits for it.
+      if (trace::is_host_stream(call.stream) && call.progress == Progress::returned &&
+          !call.failed())
+        return std::nullopt;
       await_peer(wait);
     } else if (trace::is_collective(op) && call.seq > 0) {
       if (!known_unfinished && call.seq <= made_by_all_[call.communicator]) return std::nullopt;
@@ -91,10 +96,11 @@ class WaitFinder {
     return wait;
   }
 
-  // A rank waits for a peer's stream only once its own call is running.
+  // A rank waits for a peer to launch its call only once its own call is running.
   static bool holds_up(const Call& mine, const Call* theirs) {
-    return theirs != nullptr && mine.progress == Progress::started &&
-           theirs->progress == Progress::enqueued;
+    if (theirs == nullptr || mine.progress != Progress::started) return false;
+    return theirs->progress == Progress::enqueued ||
+           (theirs->progress == Progress::in_call && !trace::is_host_stream(mine.stream));
   }
 
   void await_members(Wait& wait) const {

@@ -52,13 +52,17 @@ std::string name_ranks(std::span<const int> ranks) {
 
 std::string describe_arguments(const Signature& call) {
   if (!trace::moves_data(call.op)) return "";
-  std::string text = fmt::format("{} × {}", call.count, trace::type_name(call.type));
-  if (call.reduction != trace::absent)
-    text += fmt::format(", {}", trace::reduction_name(call.reduction));
-  if (call.peer < 0) return text;
+  // PyTorch's calls have no count, or no type, where those may differ between ranks.
+  std::vector<std::string> parts;
+  if (call.type != trace::absent) {
+    parts.push_back(fmt::format("{}{}", call.count > 0 ? fmt::format("{} × ", call.count) : "",
+                                trace::type_name(call.type)));
+  }
+  if (call.reduction != trace::absent) parts.emplace_back(trace::reduction_name(call.reduction));
   const char* role = "root";
   if (trace::is_p2p(call.op)) role = call.op == trace::Op::send ? "to" : "from";
-  return fmt::format("{}, {} {}", text, role, call.peer);
+  if (call.peer >= 0) parts.push_back(fmt::format("{} {}", role, call.peer));
+  return fmt::format("{}", fmt::join(parts, ", "));
 }
 
 std::string describe_call(const Signature& call) {

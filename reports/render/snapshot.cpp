@@ -163,8 +163,17 @@ std::string describe_cpu(double share) {
   return share >= 0.05 ? fmt::format(", {:.0f}% CPU", share * 100) : "";
 }
 
+// A library's thread, such as a pool's or an event loop's, that waits for something to do.
+bool idles_in_background(const ProcessSnapshot& process, const ThreadSnapshot& thread) {
+  return thread.tid != process.pid && thread.python.empty() && thread.state != 'D' &&
+         thread.cpu_share < 0.05 && own_frame(thread.native) == nullptr && thread.call &&
+         !thread.call->mutex_owner &&
+         (thread.call->waiting == Waiting::for_event || thread.call->waiting == Waiting::for_futex);
+}
+
 std::string render_threads(const ProcessSnapshot& process, Detail detail) {
   const auto body = [&](const ThreadSnapshot& thread, Detail wanted) {
+    if (idles_in_background(process, thread)) return std::string("idle in libraries\n");
     return printable(describe_state(thread, wanted)) + '\n' +
            (thread.call ? render_pipe(*thread.call) : "") +
            render_stacks(thread, thread.tid == process.pid);

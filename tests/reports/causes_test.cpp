@@ -373,5 +373,19 @@ TEST(Untraced, StacksAloneShowARankOutsideTheCollective) {
   EXPECT_THAT(cause_of(job), is("inconclusive")) << "that is how an idle worker waits";
 }
 
+TEST(Untraced, ARankThatSpinsInAnEnginesOwnAllReduceIsAVictim) {
+  JobBuilder job = between_steps("run");
+  job.call({0}, broadcast());
+  for (auto& [number, rank] : job.evidence.ranks) {
+    rank.calls.back().progress = Progress::finished;
+    job.process(number).threads = {spinning()};
+    job.process(number).threads[0].python = {
+        {"inference_all_reduce", "/env/site-packages/deepspeed/comm/torch.py", 9}, in_serve};
+  }
+  job.process(1).threads = {reading_stdin()};
+  EXPECT_THAT(cause_of(job), is("missing_rank", {1}));
+  EXPECT_EQ(cause_kind(job), "stdin_read");
+}
+
 }  // namespace
 }  // namespace llmbench::test

@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "reports/trace/format.h"
 #include "tests/reports/job_builder.h"
 
 namespace llmbench::test {
@@ -130,6 +131,17 @@ TEST(Stall, TheDeviceTellsAStuckKernelFromAStuckCollective) {
   EXPECT_THAT(cause_of(job), is("collective_stall"));
   job.evidence.ranks[1].calls[0].progress = Progress::enqueued;
   EXPECT_THAT(cause_of(job), is("kernel_stall", {1}));
+  job.evidence.ranks[1].calls[0].progress = Progress::in_call;
+  EXPECT_THAT(cause_of(job), is("missing_rank", {1})) << "its host never launched the call";
+}
+
+TEST(Stall, AReceiveThatIsOnlyPostedOnTheHostIsNoWait) {
+  JobBuilder job(2);
+  job.supervise("trace", Ending::stalled);
+  job.call({0}, transfer(Op::recv, 1), {Progress::returned})
+      .call({1}, transfer(Op::recv, 0), stuck);
+  for (const int rank : job.all) job.evidence.ranks[rank].calls[0].stream = trace::host_stream_bit;
+  EXPECT_THAT(cause_of(job), is("missing_rank", {0})) << "and not a cycle";
 }
 
 TEST(Stall, WithoutDeviceEventsCallCountsStillShowAMissingRank) {
@@ -262,6 +274,13 @@ TEST(Init, AMemberThatNeverJoinedIsNamedOnlyIfItsGlobalRankIsKnown) {
     job.call({0}, {Op::comm_init_rank}, {Progress::in_call, forming});
     EXPECT_THAT(cause_of(job), is("init_failure", members.size() == 3 ? Ranks{1} : Ranks{}));
   }
+}
+
+TEST(Init, ARankThatHasNotMadeASubgroupIsTheCulprit) {
+  JobBuilder job(3);
+  job.supervise("trace", Ending::stalled);
+  job.call({0}, {Op::new_group}, {Progress::in_call, job.add_communicator({0, 2})});
+  EXPECT_THAT(cause_of(job), is("init_failure", {2}));
 }
 
 TEST(Init, ARankWhoseInitFailedIsTheCulprit) {
