@@ -46,9 +46,11 @@ std::string outline(const Json& value, bool is_complaint = false) {
   if (!value.is_object()) return value.dump();
   std::string members;
   for (const auto& [key, member] : value.items()) {
-    const bool complains = key == "error" || key == "detail" || key == "message";
-    members += fmt::format("{}{}: {}", members.empty() ? "" : ", ", Json(key).dump(),
-                           outline(member, complains && (member.is_string() || key == "error")));
+    const bool complains = key == "error" || key == "detail" || key == "message" || key == "msg";
+    members += fmt::format(
+        "{}{}: {}", members.empty() ? "" : ", ", Json(key).dump(),
+        key == "loc" ? member.dump()
+                     : outline(member, complains && (member.is_string() || key == "error")));
   }
   return "{" + members + "}";
 }
@@ -64,7 +66,11 @@ class WholeReply final : public ReplyReader {
 
   void finish(const HttpResult& result, int64_t /*time_ns*/) override {
     if (result.status / 100 != 2 && result.status != 0) {
-      record_.error = fmt::format("HTTP {}: {}", result.status, error_message(body_));
+      // FastAPI lists its complaints, each with the input that it is about.
+      const Json reply = parse_or_null(body_);
+      const bool quotes_input = reply.contains("detail") && reply.at("detail").is_array();
+      record_.error = fmt::format("HTTP {}: {}", result.status,
+                                  error_message(quotes_input ? outline(reply) : body_));
     } else if (!result.error.empty()) {
       record_.error = result.error;
     } else if (body_.size() > max_reply_bytes) {

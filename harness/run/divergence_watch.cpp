@@ -19,6 +19,9 @@ constexpr uint64_t calls_compared = 256;
 
 enum class Agreement { whole, some_differ, all_have_differed };
 
+// The fewest and the most collectives that a communicator's ranks have made.
+using Spread = std::pair<uint64_t, uint64_t>;
+
 // What each rank has said about each call.
 class Ballot {
  public:
@@ -33,11 +36,16 @@ class Ballot {
     }
     // For a communicator whose last call a busier one has pushed out of view.
     for (const auto& [id, communicator] : communicators) {
+      Spread& spread = spreads_.try_emplace(communicator.identity, UINT64_MAX, 0).first->second;
+      spread = {std::min(spread.first, communicator.collectives),
+                std::max(spread.second, communicator.collectives)};
       if (communicator.collectives > 0)
         cast({communicator.identity, latest, latest, communicator.collectives},
              communicator.history, communicator.size);
     }
   }
+
+  const std::map<uint64_t, Spread>& spreads() const { return spreads_; }
 
   Agreement agreement() const {
     Agreement worst = Agreement::whole;
@@ -80,6 +88,7 @@ class Ballot {
   }
 
   std::map<Key, Tally> tallies_;
+  std::map<uint64_t, Spread> spreads_;  // by identity
 };
 
 // Changes whenever any rank makes a call.
@@ -92,20 +101,35 @@ uint64_t count_calls(const std::vector<std::filesystem::path>& files) {
   return calls;
 }
 
-Agreement compare(const std::vector<std::filesystem::path>& files) {
+Ballot take_ballot(const std::vector<std::filesystem::path>& files) {
   Ballot ballot;
   for (const auto& file : files) {
     // A job that is restarted may give its groups the identities of the last one's.
     const std::optional<trace::Header> header = trace::peek_header(file);
     if (header && !has_ended(*header)) ballot.add(trace::Reader(file));
   }
-  return ballot.agreement();
+  return ballot;
+}
+
+// Since when each communicator's ranks have stood apart at the same counts.
+using Lags = std::map<std::pair<uint64_t, Spread>, int64_t>;
+
+Lags update_lags(const Lags& before, const Ballot& ballot) {
+  Lags lags;
+  for (const auto& [identity, spread] : ballot.spreads()) {
+    if (identity == 0 || spread.first == spread.second) continue;
+    const auto known = before.find({identity, spread});
+    lags[{identity, spread}] = known != before.end() ? known->second : now_ns();
+  }
+  return lags;
 }
 
 }  // namespace
 
-DivergenceWatch::DivergenceWatch(std::filesystem::path trace_folder)
-    : folder_(std::move(trace_folder)), thread_(start_background_thread([this] { run(); })) {}
+DivergenceWatch::DivergenceWatch(std::filesystem::path trace_folder, std::chrono::nanoseconds stall)
+    : folder_(std::move(trace_folder)),
+      stall_(stall),
+      thread_(start_background_thread([this] { run(); })) {}
 
 DivergenceWatch::~DivergenceWatch() {
   {
@@ -128,13 +152,18 @@ void DivergenceWatch::dismiss() {
 
 void DivergenceWatch::run() {
   uint64_t calls_seen = 0;
+  Lags lags;
   std::unique_lock lock(mutex_);
   while (!stopped_.wait_for(lock, period, [this] { return stopping_; })) {
     try {
       const std::vector<std::filesystem::path> files = trace::list_traces(folder_);
       const uint64_t calls = count_calls(files);
       if (std::exchange(calls_seen, calls) == calls) continue;
-      const Agreement agreement = compare(files);
+      const Ballot ballot = take_ballot(files);
+      lags = update_lags(lags, ballot);
+      lagging_ = static_cast<int>(std::ranges::count_if(
+          lags, [&](const auto& lag) { return now_ns() - lag.second >= stall_.count(); }));
+      const Agreement agreement = ballot.agreement();
       if (agreement == Agreement::whole) continue;
       const int64_t wait_ns = agreement == Agreement::some_differ ? time_to_arrive_ns : 0;
       due_ns_ = std::min(due_ns_.load(), now_ns() + wait_ns);

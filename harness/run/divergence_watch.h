@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <filesystem>
@@ -14,7 +15,7 @@ namespace llmbench::harness {
 // to diagnosis.
 class DivergenceWatch {
  public:
-  explicit DivergenceWatch(std::filesystem::path trace_folder);
+  DivergenceWatch(std::filesystem::path trace_folder, std::chrono::nanoseconds stall);
   ~DivergenceWatch();
 
   // True once calls differ, and every rank has reached the place or has had time to.
@@ -22,10 +23,16 @@ class DivergenceWatch {
   // After diagnosis found nothing. It then stays quiet for a time, which doubles each time.
   void dismiss();
 
+  // Communicators on which some ranks have been behind for the stall limit, while others are in
+  // use.
+  int lagging_communicators() const { return lagging_; }
+
  private:
   void run();
 
   std::filesystem::path folder_;
+  std::chrono::nanoseconds stall_;
+  std::atomic<int> lagging_ = 0;
   std::atomic<int64_t> due_ns_ = INT64_MAX;
   int64_t quiet_until_ns_ = 0;
   int64_t next_quiet_ns_ = 1'000'000'000;

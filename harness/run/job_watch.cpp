@@ -45,7 +45,7 @@ JobWatch::JobWatch(Recording& recording, pid_t root, std::chrono::nanoseconds st
       exits_([this](const reports::ProcessExit& exit) {
         if (exit.signal == SIGBUS || exit.code.value_or(0) != 0) sampler_.sample_shared_memory();
       }),
-      divergence_(recording.traces()) {
+      divergence_(recording.traces(), stall) {
   recording.writer().launched(root);
 }
 

@@ -38,6 +38,8 @@ class JobWatch {
   bool seems_lopsided();
   bool seems_diverged() const { return divergence_.suspects(); }
 
+  int lagging_communicators() const { return divergence_.lagging_communicators(); }
+
   // Both mark now as the moment that the report is about.
   void capture(reports::Ending ending) { capture(ending, nullptr); }
   void capture_with_snapshot(reports::Ending ending);

@@ -110,6 +110,14 @@ void Recording::save(const reports::Report& report) const {
   reports::replace_file(folder_ / files::report, reports::render_json(report));
 }
 
+void Recording::freeze_traces() const {
+  for (const fs::path& file : trace::list_traces(traces())) {
+    const std::optional<trace::Header> header = trace::peek_header(file);
+    if (header && header->lane_count > 0 && (header->flags & trace::flag::keeps_all) == 0)
+      trace::freeze(file);
+  }
+}
+
 void Recording::trim_traces() const {
   for (const fs::path& file : trace::list_traces(traces())) {
     const std::optional<trace::Header> header = trace::peek_header(file);

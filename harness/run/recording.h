@@ -36,6 +36,8 @@ class Recording {
   reports::Report analyze() const;
   void save(const reports::Report& report) const;
 
+  // Keeps the traces as they are now, though their processes run on.
+  void freeze_traces() const;
   // Frees the space that traces had reserved. Those of live processes are left alone.
   void trim_traces() const;
 

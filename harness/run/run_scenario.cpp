@@ -55,6 +55,24 @@ reports::Manifest make_manifest(const Scenario& scenario, const ServerPlan& plan
   return manifest;
 }
 
+// Every user takes a descriptor, and the evidence needs some too.
+void check_descriptor_limit(const Scenario& scenario) {
+  constexpr rlim_t reserve = 64;
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  for (const Stage& stage : scenario.stages) {
+    const auto* closed = std::get_if<ClosedLoop>(&stage.load);
+    if (closed == nullptr) continue;
+    const rlim_t needed =
+        std::min<int64_t>(closed->concurrency, stage.requests.value_or(INT64_MAX)) + reserve;
+    if (needed > limit.rlim_max) {
+      throw std::runtime_error(
+          fmt::format("{} need {} descriptors, and the hard limit is {}; raise it with `ulimit -n`",
+                      reports::counted(closed->concurrency, "user"), needed, limit.rlim_max));
+    }
+  }
+}
+
 // After the server has been started, so that it keeps the limit that the user gave it.
 void raise_descriptor_limit() {
   rlimit limit{};
@@ -274,7 +292,7 @@ class ScenarioRun {
     if (limits == limits_examined_) return;
     if (!job_) ending_ = Ending::stalled;
     if (!job_ || (!load_->streams() && limits < patience_with_calls && job_->any_rank_advances() &&
-                  !job_->seems_obstructed()))
+                  job_->lagging_communicators() == 0 && !job_->seems_obstructed()))
       return;
     limits_examined_ = limits;
     examine(Ending::stalled, [&](const reports::Report& report) {
@@ -336,6 +354,7 @@ class ScenarioRun {
 
 RunResult run_scenario(const Scenario& scenario, const Installation& installation,
                        const std::optional<std::filesystem::path>& folder) {
+  check_descriptor_limit(scenario);
   return ScenarioRun(scenario, installation, folder).run();
 }
 

@@ -17,7 +17,8 @@ constexpr SnapshotOptions patient{.interval = 2s, .budget = 20s};
 
 SnapshotResult snapshot_job(pid_t pid, const std::optional<std::filesystem::path>& folder) {
   const std::vector<pid_t> pids = job_of(pid);
-  if (pids.empty()) throw std::runtime_error(fmt::format("there is no process with pid {}", pid));
+  if (const auto status = process_status(pid); pids.empty() || !status || status->has_ended())
+    throw std::runtime_error(fmt::format("there is no process with pid {}", pid));
   Recording recording(folder, {.command = "snapshot",
                                .name = "snapshot",
                                .server = reports::describe_process(process_name(pid), pid)});

@@ -5,11 +5,13 @@
 
 #include <algorithm>
 #include <csignal>
+#include <future>
 #include <utility>
 
 #include <spdlog/spdlog.h>
 
 #include "harness/load/event_loop.h"
+#include "harness/monitor/background_thread.h"
 #include "harness/run/job_watch.h"
 
 namespace llmbench::harness {
@@ -20,6 +22,7 @@ using reports::Verdict;
 
 constexpr timespec tick{.tv_nsec = 100'000'000};
 constexpr int64_t hint_period_ns = 500'000'000;
+constexpr std::chrono::seconds time_to_tell(5);
 // A command that outlives a request to stop by this long is taken to have declined it.
 constexpr int64_t shutdown_time_ns = 30'000'000'000;
 
@@ -77,6 +80,7 @@ class Supervisor {
     }
     job_.reset();
     recording_.trim_traces();
+    if (told_.valid()) told_.wait_for(time_to_tell);
     if (found_fault_) return static_cast<int>(Verdict::fault);
     return child_exit_->code ? *child_exit_->code : 128 + *child_exit_->signal;
   }
@@ -114,12 +118,13 @@ class Supervisor {
       return;
 
     const auto before = std::exchange(stalled_, job_->stalled_ranks());
-    const bool some_resumed = !std::ranges::includes(stalled_, before);
+    const int lagging_before = std::exchange(lagging_, job_->lagging_communicators());
+    const bool some_resumed = !std::ranges::includes(stalled_, before) || lagging_ < lagging_before;
     if (std::exchange(asked_to_stop_ns_, std::nullopt) || some_resumed) job_->resume();
     watch_hints();
     if (job_->seems_diverged()) {
       if (examine(Ending::diverged) != Verdict::fault) job_->resume();
-    } else if (is_worth_a_look(before, !exits.empty())) {
+    } else if (is_worth_a_look(before, !exits.empty(), lagging_before)) {
       undecided_ = !is_plainly_idle() && examine(Ending::stalled) == Verdict::inconclusive;
       last_look_ns_ = now_ns();
     }
@@ -135,9 +140,11 @@ class Supervisor {
   }
 
   // Idle ranks are examined once, and again only when something has changed.
-  bool is_worth_a_look(const std::set<JobWatch::RankId>& stalled_before, bool some_ended) const {
-    if (stalled_.empty()) return false;
-    if (some_ended || !std::ranges::includes(stalled_before, stalled_)) return true;
+  bool is_worth_a_look(const std::set<JobWatch::RankId>& stalled_before, bool some_ended,
+                       int lagging_before) const {
+    if (stalled_.empty() && lagging_ == 0) return false;
+    if (some_ended || lagging_ > lagging_before || !std::ranges::includes(stalled_before, stalled_))
+      return true;
     const auto has_lasted = [&](int64_t since_ns) {
       return now_ns() - since_ns >= options_.stall.count();
     };
@@ -154,18 +161,28 @@ class Supervisor {
 
   Verdict examine(Ending ending) {
     job_->capture_with_snapshot(ending);
-    const reports::Report report = recording_.analyze();
-    if (report.verdict == Verdict::fault) {
-      publish(report);
-      if (!options_.kill_on_fault) spdlog::info("the command, pid {}, is left running", child_);
+    reports::Report report = recording_.analyze();
+    if (report.verdict != Verdict::fault) return report.verdict;
+    try {
+      recording_.freeze_traces();
+      report = recording_.analyze();
+    } catch (const std::exception& error) {
+      report.notes.push_back(
+          fmt::format("The traces could not be frozen, and may be overwritten: {}", error.what()));
     }
+    publish(report);
     return report.verdict;
   }
 
   void publish(const reports::Report& report) {
     found_fault_ = report.verdict == Verdict::fault;
     recording_.save(report);
-    on_report_(report, recording_.folder());
+    const auto left_running =
+        child_exit_ || options_.kill_on_fault ? std::nullopt : std::optional(child_);
+    const auto tell = std::make_shared<std::packaged_task<void()>>(
+        std::bind_front(on_report_, report, recording_.folder(), left_running));
+    told_ = tell->get_future();
+    start_background_thread([tell] { (*tell)(); }).detach();
   }
 
   const TraceOptions& options_;
@@ -177,10 +194,12 @@ class Supervisor {
   std::optional<reports::ProcessExit> child_exit_;
   std::optional<int64_t> asked_to_stop_ns_;
   std::set<JobWatch::RankId> stalled_;
+  int lagging_ = 0;
   int64_t last_look_ns_ = 0;
   bool undecided_ = false;  // at the last look a rank was slow, and may since have stuck
   int64_t last_hint_ns_ = 0;
   std::optional<int64_t> hinted_since_ns_;
+  std::future<void> told_;
   bool found_fault_ = false;
   bool warned_ = false;
 };

@@ -21,11 +21,13 @@ struct TraceOptions {
 };
 
 using ReportListener =
-    std::function<void(const reports::Report&, const std::filesystem::path& folder)>;
+    std::function<void(const reports::Report&, const std::filesystem::path& folder,
+                       std::optional<int> pid_left_running)>;
 
 // Runs a command under the tracer, with its streams and signals passed through, until it ends.
-// `on_report` is called once: at the first fault, or else at the end. Returns the exit code: 3
-// after a fault, and otherwise the command's.
+// `on_report` is called once: at the first fault, or else at the end. It runs on a thread of its
+// own, which is abandoned if it blocks, as on the very pipe that hung the command. Returns the exit
+// code: 3 after a fault, and otherwise the command's.
 int trace_command(const TraceOptions& options, const Installation& installation,
                   const ReportListener& on_report);
 

@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "reports/diagnose/calls.h"
 #include "reports/model/wording.h"
 
 namespace llmbench::reports {
@@ -218,13 +219,11 @@ const ProcessSnapshot* process_of(const Evidence& evidence, const Rank& rank) {
   return visible ? find_process(evidence, rank.pid) : nullptr;
 }
 
-const ThreadSnapshot* calling_thread(const ProcessSnapshot& process, const Rank& rank) {
-  // A watchdog's abort is the last call, but not the one that matters.
-  const auto last = std::find_if(rank.calls.rbegin(), rank.calls.rend(), [](const Call& call) {
-    return call.seq > 0 || trace::creates_communicator(call.signature.op);
-  });
+const ThreadSnapshot* calling_thread(const ProcessSnapshot& process, const Rank& rank,
+                                     int communicator) {
+  const Call* last = last_call_of(rank, communicator);
   for (const ThreadSnapshot& thread : process.threads) {
-    if (last != rank.calls.rend() && std::cmp_equal(thread.tid, last->thread)) return &thread;
+    if (last != nullptr && std::cmp_equal(thread.tid, last->thread)) return &thread;
   }
   return process.threads.empty() ? nullptr : process.threads.data();
 }
@@ -238,9 +237,21 @@ bool is_spinning(const ThreadSnapshot& thread) {
   return thread.cpu_share > 0.5 || (thread.state == 'R' && thread.cpu_share > 0.05);
 }
 
-bool is_working(const ProcessSnapshot& process) {
+bool descends_from(const Evidence& evidence, const ProcessSnapshot* process,
+                   const ProcessSnapshot& ancestor) {
+  for (size_t left = evidence.snapshot->processes.size(); process != nullptr && left > 0; --left) {
+    if (process == &ancestor) return true;
+    process = find_process(evidence, process->parent_pid);
+  }
+  return false;
+}
+
+bool is_working(const Evidence& evidence, const ProcessSnapshot& process) {
   return !process.stopped &&
-         std::max(process.memory_growth_bytes, process.io_bytes) >= least_work_bytes;
+         std::ranges::any_of(evidence.snapshot->processes, [&](const ProcessSnapshot& other) {
+           return std::max(other.memory_growth_bytes, other.io_bytes) >= least_work_bytes &&
+                  descends_from(evidence, &other, process);
+         });
 }
 
 std::optional<Activity> obstruction_of(const ProcessSnapshot& process) {
@@ -281,11 +292,17 @@ std::optional<Activity> activity_of(const Snapshot& snapshot, const ProcessSnaps
   return own_activity(process, thread);
 }
 
-std::optional<Activity> activity_of(const Evidence& evidence, const Rank& rank) {
+std::optional<Activity> activity_of(const Evidence& evidence, const Rank& rank, int communicator) {
   const ProcessSnapshot* process = process_of(evidence, rank);
-  const ThreadSnapshot* thread = process != nullptr ? calling_thread(*process, rank) : nullptr;
+  const ThreadSnapshot* thread =
+      process != nullptr ? calling_thread(*process, rank, communicator) : nullptr;
   if (thread == nullptr) return std::nullopt;
   return activity_of(*evidence.snapshot, *process, *thread);
+}
+
+bool listens(const std::optional<Activity>& activity) {
+  return activity && activity->awaits_work && activity->cause &&
+         activity->cause->kind == CauseKind::socket_wait;
 }
 
 void attach(Finding& finding, const std::string& subject, const Activity& activity) {

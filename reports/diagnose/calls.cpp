@@ -106,6 +106,20 @@ Finding finding_at(FindingKind kind, const Evidence& evidence, const CallIndex& 
   return finding;
 }
 
+const Call* last_call_of(const Rank& rank, int communicator) {
+  const auto last_where = [&](const auto& holds) -> const Call* {
+    const auto call = std::find_if(rank.calls.rbegin(), rank.calls.rend(), [&](const Call& each) {
+      return (each.seq > 0 || trace::creates_communicator(each.signature.op)) && holds(each);
+    });
+    return call != rank.calls.rend() ? &*call : nullptr;
+  };
+  const Call* use =
+      rank.advancing
+          ? last_where([&](const Call& call) { return call.communicator == communicator; })
+          : nullptr;
+  return last_where([&](const Call& call) { return use == nullptr || call.thread == use->thread; });
+}
+
 std::string place_of(const Evidence& evidence, const Call& call) {
   const Frame* site = call_site(evidence.sites.at(call.site), call.signature.op);
   return site != nullptr ? describe_place(*site) : "";

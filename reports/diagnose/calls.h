@@ -47,6 +47,10 @@ class CallIndex {
 Finding finding_at(FindingKind kind, const Evidence& evidence, const CallIndex& index,
                    int communicator, uint64_t seq);
 
+// The rank's last numbered or creating call; a watchdog's abort may come after it. If the rank
+// advances, which may be only a heartbeat's doing, the last by the thread that uses `communicator`.
+const Call* last_call_of(const Rank& rank, int communicator = -1);
+
 // "model.py:88", or empty if it is not known.
 std::string place_of(const Evidence& evidence, const Call& call);
 // "AllReduce (4096 × bf16, sum) at model.py:88"

@@ -61,21 +61,28 @@ int64_t time_of(const Rank* rank) {
                               : rank->exit->time_ns;
 }
 
-// It timed out in a call, or its watchdog aborted it there, while the ranks that it waited for
-// lived.
-bool gave_up_waiting(const Evidence& evidence, const WaitGraph& graph, const Rank& rank) {
-  constexpr int64_t shortest_timeout_ns = 900'000'000;
+// It lost a peer or timed out in a call, or its watchdog aborted it there.
+bool gave_up_waiting(const WaitGraph& graph, const Rank& rank) {
+  constexpr uint8_t result_remote_error = 6;
   const Wait* wait = graph.wait_of(rank.number);
-  if (wait == nullptr || wait->on.empty() ||
-      time_of(&rank) - wait->call->called_ns < shortest_timeout_ns)
-    return false;
-  return (wait->call->failed() || rank.exit->signal == SIGABRT) &&
-         std::ranges::all_of(wait->on, [&](int number) {
-           const Rank& awaited = evidence.ranks.at(number);
-           return !awaited.exit || (time_of(&awaited) > time_of(&rank) &&
-                                    (suspicion_of(awaited) == Suspicion::asked_to_stop ||
-                                     time_of(&awaited) > time_of(&rank) + same_moment_ns));
-         });
+  if (wait == nullptr || wait->on.empty()) return false;
+  const Call& call = *wait->call;
+  return call.result == trace::result_raised || call.result == result_remote_error ||
+         (rank.exit->signal == SIGABRT && time_of(&rank) - call.called_ns >= shortest_timeout_ns);
+}
+
+// Those that `victim` needed and that went of their own accord, and not because a launcher saw it
+// go.
+std::vector<const Rank*> deserters_of(const Evidence& evidence, const WaitGraph& graph,
+                                      const Rank& victim) {
+  std::vector<const Rank*> deserters;
+  for (const int number : graph.ends()) {
+    const Rank& rank = evidence.ranks.at(number);
+    if (rank.exit && failed_last_call(rank) == nullptr &&
+        (rank.exit->code == 0 || rank.exit->time_ns < victim.exit->time_ns))
+      deserters.push_back(&rank);
+  }
+  return deserters;
 }
 
 std::vector<const Rank*> first_to_end(const Evidence& evidence, const WaitGraph& graph) {
@@ -168,10 +175,13 @@ std::optional<Finding> find_death(const Evidence& evidence, const CallIndex& ind
       evidence.ended_by(Ending::never_ready))
     return std::nullopt;
   const std::vector<const Rank*> dead = first_to_end(evidence, graph);
-  const auto gave_up = [&](const Rank* rank) { return gave_up_waiting(evidence, graph, *rank); };
-  if (!dead.empty())
-    return std::ranges::all_of(dead, gave_up) ? explain_waits(evidence, index, graph)
-                                              : explain(evidence, graph, dead);
+  if (!dead.empty()) {
+    const auto gave_up = [&](const Rank* rank) { return gave_up_waiting(graph, *rank); };
+    if (!std::ranges::all_of(dead, gave_up)) return explain(evidence, graph, dead);
+    const std::vector<const Rank*> deserters = deserters_of(evidence, graph, *dead[0]);
+    return deserters.empty() ? explain_waits(evidence, index, graph)
+                             : explain(evidence, graph, deserters);
+  }
 
   const ProcessExit* server = evidence.run->root_exit();
   if (!evidence.run->under_load() || server == nullptr) return std::nullopt;

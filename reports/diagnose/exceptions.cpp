@@ -35,11 +35,10 @@ const RaisedException* swallowed_between(const Evidence& evidence, const Rank& r
                                          const Call& last_good, const Call* next) {
   // A catch-all sits in the loop that makes the calls. Harmless handlers are in code below it.
   const auto encloses_calls = [&](const Frame& handler) {
-    return std::ranges::any_of(evidence.sites.at((next != nullptr ? next : &last_good)->site),
-                               [&](const Frame& frame) {
-                                 return frame.file == handler.file &&
-                                        frame.function == handler.function;
-                               });
+    return std::ranges::any_of(
+        evidence.sites.at((next != nullptr ? next : &last_good)->site), [&](const Frame& frame) {
+          return frame.file == handler.file && frame.function == handler.function;
+        });
   };
   const RaisedException* best = nullptr;
   for (const RaisedException& exception : rank.exceptions) {

@@ -130,16 +130,20 @@ std::optional<Shortcut> find_shortcut(Timeline past, const Call& call) {
 }
 
 std::optional<Relapse> find_relapse(Timeline past, const Call& call) {
-  if (call.signature.op != trace::Op::broadcast) return std::nullopt;
+  const auto is_broadcast = [](const Call* other) {
+    return other->signature.op == trace::Op::broadcast;
+  };
   const auto run_end = std::find_if(past.rbegin(), past.rend(), [&](const Call* other) {
-    return other->signature.op != trace::Op::broadcast || other->signature.peer != call.signature.peer;
+    return !is_broadcast(other) && other->signature.op != trace::Op::barrier;
   });
   const auto repeated = [&](const Call* other) {
     return other->site == call.site && other->signature == call.signature;
   };
   const auto last = std::find_if(past.rbegin(), run_end, repeated);
   if (last == run_end) return std::nullopt;
-  return Relapse{*last, static_cast<size_t>(run_end - past.rbegin()),
+  const auto order = std::find_if(last.base() - 1, past.end(), is_broadcast);
+  if (order == past.end()) return std::nullopt;
+  return Relapse{*last, (*order)->signature.peer, static_cast<size_t>(run_end - past.rbegin()),
                  std::none_of(last + 1, run_end, repeated)};
 }
 

@@ -26,10 +26,11 @@ struct Shortcut {
 };
 std::optional<Shortcut> find_shortcut(Timeline past, const Call& call);
 
-// A rank asks for a broadcast that it has just had, with nothing but broadcasts since.
+// A rank is back at a call that it has just made, and has had a broadcast but done no work since.
 struct Relapse {
   const Call* last_visit;
-  size_t run_length;  // of those broadcasts
+  int root;           // of that broadcast, as a rank of the communicator
+  size_t run_length;  // of the broadcasts and barriers that end its past
   bool is_first;      // it has not come round within the run before, as a heartbeat does
 };
 std::optional<Relapse> find_relapse(Timeline past, const Call& call);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "reports/diagnose/activity.h"
 #include "reports/diagnose/exceptions.h"
@@ -23,12 +23,7 @@ std::vector<int> ranks_in(const Evidence& evidence, const ProcessSnapshot& proce
 
 bool is_ancestor_of_a_rank(const Evidence& evidence, const ProcessSnapshot& process) {
   return std::ranges::any_of(evidence.ranks, [&](const auto& entry) {
-    const ProcessSnapshot* step = process_of(evidence, entry.second);
-    for (size_t left = evidence.snapshot->processes.size(); step != nullptr && left > 0; --left) {
-      if (step == &process) return true;
-      step = find_process(evidence, step->parent_pid);
-    }
-    return false;
+    return descends_from(evidence, process_of(evidence, entry.second), process);
   });
 }
 
@@ -96,18 +91,38 @@ void blame_crowded_place(Finding& finding, const Evidence& evidence) {
       const Frame* frame = own_frame(stack_of(thread));
       if (frame == nullptr || (thread.woke && !is_spinning(thread))) continue;
       const auto activity = activity_of(*evidence.snapshot, process, thread);
-      if (!activity || !activity->cause || activity->awaits_work) continue;
-      if (launches && thread.tid == process.pid) continue;
+      if (!activity || !activity->cause || (launches && thread.tid == process.pid)) continue;
       ++places.try_emplace({process.pid, *frame}, &process, *activity).first->second.threads;
     }
   }
+  // Threads that wait to be woken are a pool at rest, unless there is one for each hung request.
+  const size_t hung =
+      std::ranges::count(evidence.run->requests, Outcome::hung, &RequestRecord::outcome);
+  std::erase_if(places, [&](const auto& entry) {
+    const auto& [process, activity, threads] = entry.second;
+    const bool handles_requests =
+        activity.cause->kind == CauseKind::lock_wait && threads == hung &&
+        (hung > 1 || std::ranges::any_of(activity.cause->stack, [](const Frame& frame) {
+           return frame.function == "handle_one_request";
+         }));
+    return activity.awaits_work && !handles_requests;
+  });
   const auto threads_at = [](const auto& entry) { return entry.second.threads; };
   const auto most = std::ranges::max_element(places, {}, threads_at);
-  if (most == places.end() || std::ranges::count(places, threads_at(*most), threads_at) > 1) return;
-  const Place& place = most->second;
-  if (place.threads > 1)
-    finding.evidence.push_back(counted(place.threads, "thread") + " stand there.");
-  blame(finding, evidence, *place.process, place.activity);
+  if (most == places.end()) return;
+  const Place& chosen = most->second;
+  std::vector<std::string> lines;
+  for (const auto& [where, place] : places) {
+    if (place.threads < chosen.threads) continue;
+    if (place.process != chosen.process ||
+        place.activity.cause->kind != chosen.activity.cause->kind)
+      return;
+    lines.push_back(
+        fmt::format("{} at {}", counted(place.threads, "thread"), describe_place(where.second)));
+  }
+  if (chosen.threads > 1 || lines.size() > 1)
+    finding.evidence.push_back(fmt::format("It has {}.", fmt::join(lines, ", and ")));
+  blame(finding, evidence, *chosen.process, chosen.activity);
 }
 
 Finding unexplained_stall(const Evidence& evidence, const WaitGraph& graph) {

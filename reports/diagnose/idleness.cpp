@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "reports/diagnose/activity.h"
+
 namespace llmbench::reports {
 namespace {
 
@@ -23,54 +25,135 @@ std::optional<int> giver_of(const Evidence& evidence, int rank, const Call& call
 
 // A stage in the middle of a pipeline takes before it first gives, and cannot be awaiting a
 // request.
-bool may_start_steps(const Evidence& evidence, const Rank& rank) {
+bool may_start_steps(const Evidence& evidence, const CallIndex& index, const WaitGraph& graph,
+                     const Rank& rank) {
+  if (listens(activity_of(evidence, rank))) return true;
   const auto first = std::ranges::find_if(rank.calls, [](const Call& call) {
     return call.seq > 0 && trace::is_p2p(call.signature.op);
   });
-  return rank.has_lost_calls || first == rank.calls.end() || first->group != 0 ||
-         !giver_of(evidence, rank.number, *first);
+  if (rank.has_lost_calls || first == rank.calls.end() || first->group != 0) return true;
+  const std::optional<int> upstream = giver_of(evidence, rank.number, *first);
+  if (!upstream) return true;
+  // What it took may have been a worker's answer to a broadcast, or its one word that it was ready.
+  const auto gives_orders = [](const Call& call) { return call.signature.op == Op::broadcast; };
+  if (std::none_of(rank.calls.begin(), first, gives_orders) &&
+      index.transfers(first->communicator, rank.number, Op::recv, first->signature.peer).size() > 1)
+    return false;
+  const Wait* wait = graph.wait_of(*upstream);
+  return wait != nullptr && wait->call->signature.op == Op::broadcast &&
+         giver_of(evidence, *upstream, *wait->call) == rank.number;
+}
+
+// The longest that the root has gone without a call, before this one of its loop and before
+// another.
+struct Pauses {
+  int64_t here_ns = 0;
+  int64_t elsewhere_ns = 0;
+};
+
+Pauses pauses_of(const CallIndex& index, const Wait& wait, const Rank& root,
+                 bool before_broadcasts) {
+  const Call& call = *wait.call;
+  const Timeline past = index.before(call.communicator, wait.rank, call.seq);
+  const auto same_site = [&](const Call* other) { return other->site == call.site; };
+  const auto last_visit = std::find_if(past.rbegin(), past.rend(), same_site);
+  if (last_visit == past.rend() || call.site == 0 || root.has_lost_calls) return {};
+  std::set<int> in_loop;
+  for (const Call* later : Timeline(last_visit.base(), past.end())) in_loop.insert(later->site);
+
+  Pauses pauses;
+  for (const Call* own : past) {
+    const Call* roots = index.find(call.communicator, root.number, own->seq);
+    if (roots == nullptr || roots == root.calls.data() ||
+        (before_broadcasts && own->signature.op != Op::broadcast))
+      continue;
+    const int64_t pause_ns = roots->called_ns - (roots - 1)->called_ns;
+    if (same_site(own)) pauses.here_ns = std::max(pauses.here_ns, pause_ns);
+    if (in_loop.contains(own->site)) pauses.elsewhere_ns = std::max(pauses.elsewhere_ns, pause_ns);
+  }
+  return pauses;
 }
 
 // Whether the root has paused for work before another broadcast of the same loop, and never before
 // this one, which is then a part of a step and not its start.
 bool is_within_a_step(const CallIndex& index, const Wait& wait, const Rank& root) {
-  const Call& call = *wait.call;
-  if (call.signature.op != Op::broadcast || call.site == 0 || root.has_lost_calls) return false;
-  const Timeline past = index.before(call.communicator, wait.rank, call.seq);
-  const auto same_site = [&](const Call* other) { return other->site == call.site; };
-  const auto last_visit = std::find_if(past.rbegin(), past.rend(), same_site);
-  if (last_visit == past.rend()) return false;
-  std::set<int> in_loop;
-  for (const Call* later : Timeline(last_visit.base(), past.end())) in_loop.insert(later->site);
-
-  int64_t here_ns = 0;
-  int64_t elsewhere_ns = 0;
-  for (const Call* received : past) {
-    const Call* given = index.find(call.communicator, root.number, received->seq);
-    if (received->signature.op != Op::broadcast || given == nullptr || given == root.calls.data())
-      continue;
-    const int64_t pause_ns = given->called_ns - (given - 1)->called_ns;
-    if (same_site(received)) here_ns = std::max(here_ns, pause_ns);
-    if (in_loop.contains(received->site)) elsewhere_ns = std::max(elsewhere_ns, pause_ns);
-  }
+  if (wait.call->signature.op != Op::broadcast) return false;
+  const auto [here_ns, elsewhere_ns] = pauses_of(index, wait, root, true);
   return elsewhere_ns >= least_pause_ns && here_ns < std::min(least_pause_ns, elsewhere_ns / 100);
+}
+
+// Whether `giver` works for the rank that waits for it: their dealings began with a broadcast from
+// that rank, and it has had another since it last answered.
+bool owes_an_answer(const Evidence& evidence, const CallIndex& index, const Wait& wait,
+                    const Rank& giver) {
+  const auto takes_order = [&](const Call& call) {
+    return call.signature.op == Op::broadcast &&
+           giver_of(evidence, giver.number, call) == wait.rank;
+  };
+  const auto deals = [&](const Call& call) {
+    return takes_order(call) ||
+           (call.signature.op == Op::send &&
+            call.signature.peer == index.local_rank(call.communicator, wait.rank));
+  };
+  const auto first = std::ranges::find_if(giver.calls, deals);
+  return wait.call->signature.op == Op::recv && !giver.has_lost_calls &&
+         first != giver.calls.end() && takes_order(*first) &&
+         takes_order(*std::find_if(giver.calls.rbegin(), giver.calls.rend(), deals));
+}
+
+// Some servers meet in a barrier, or agree on a flag, before their root hands out a request. Since
+// such a call could be anything, the root must also be seen to await input.
+bool awaits_a_roll_call(const Evidence& evidence, const CallIndex& index, const Wait& wait) {
+  const Call& call = *wait.call;
+  if (!trace::is_collective(call.signature.op) || call.signature.count > 1 || wait.on.size() != 1)
+    return false;
+  const Rank& root = evidence.ranks.at(*wait.on.begin());
+  const std::optional<Activity> activity = activity_of(evidence, root);
+  if (!activity) return false;
+  const Timeline past = index.before(call.communicator, wait.rank, call.seq);
+  const auto last_visit = std::find_if(past.rbegin(), past.rend(),
+                                       [&](const Call* other) { return other->site == call.site; });
+  if (last_visit == past.rend()) return call.signature.op == Op::barrier && listens(activity);
+  const bool reads = activity->cause && activity->cause->kind == CauseKind::stdin_read;
+  const bool leads_to_a_hand_out =
+      last_visit != past.rbegin() &&
+      giver_of(evidence, wait.rank, **last_visit.base()) == root.number;
+  if (leads_to_a_hand_out) return activity->awaits_work || reads;
+  const Pauses pauses = pauses_of(index, wait, root, false);
+  return listens(activity) && pauses.here_ns > 4 * pauses.elsewhere_ns;
+}
+
+// Also if it waits, where it has always had to, for a peer that awaits orders.
+bool waits_idly(const Evidence& evidence, const CallIndex& index, const WaitGraph& graph,
+                const Wait& wait) {
+  if (awaits_orders(evidence, index, wait)) return true;
+  return !wait.on.empty() && trace::is_collective(wait.call->signature.op) &&
+         std::ranges::all_of(wait.on, [&](int rank) {
+           const Wait* theirs = graph.wait_of(rank);
+           if (theirs == nullptr || !awaits_orders(evidence, index, *theirs)) return false;
+           const Pauses pauses = pauses_of(index, wait, evidence.ranks.at(rank), false);
+           return pauses.here_ns > 4 * pauses.elsewhere_ns;
+         });
 }
 
 }  // namespace
 
 bool awaits_orders(const Evidence& evidence, const CallIndex& index, const Wait& wait) {
   const std::optional<int> giver = giver_of(evidence, wait.rank, *wait.call);
-  return giver && wait.on.contains(*giver) &&
-         !is_within_a_step(index, wait, evidence.ranks.at(*giver));
+  if (!giver) return awaits_a_roll_call(evidence, index, wait);
+  const Rank& root = evidence.ranks.at(*giver);
+  return wait.on.contains(*giver) && !is_within_a_step(index, wait, root) &&
+         !owes_an_answer(evidence, index, wait, root);
 }
 
 bool is_idle(const Evidence& evidence, const CallIndex& index, const WaitGraph& graph) {
   const auto is_a_source = [&](int rank) {
-    return may_start_steps(evidence, evidence.ranks.at(rank));
+    return may_start_steps(evidence, index, graph, evidence.ranks.at(rank));
   };
   const std::vector<int> ends = graph.ends();
-  return std::ranges::all_of(graph.waits(),
-                             [&](const Wait& wait) { return awaits_orders(evidence, index, wait); }) &&
+  return std::ranges::all_of(
+             graph.waits(),
+             [&](const Wait& wait) { return waits_idly(evidence, index, graph, wait); }) &&
          graph.cycle().empty() && (ends.empty() || std::ranges::any_of(ends, is_a_source));
 }
 
@@ -78,7 +161,7 @@ std::vector<int> ranks_holding_up(const Evidence& evidence, const CallIndex& ind
                                   const WaitGraph& graph) {
   std::vector<int> stuck;
   for (const Wait& wait : graph.waits()) {
-    if (!awaits_orders(evidence, index, wait)) stuck.push_back(wait.rank);
+    if (!waits_idly(evidence, index, graph, wait)) stuck.push_back(wait.rank);
   }
   std::vector<int> ends = graph.ends();
   if (stuck.empty()) return ends;

@@ -32,9 +32,9 @@ std::optional<Symptom> find_bus_errors(const Evidence& evidence) {
   for (const auto& [number, rank] : evidence.ranks) {
     if (rank.exit && rank.exit->signal == SIGBUS) ranks.push_back(number);
   }
-  return Symptom{fmt::format("{} {}", ranks.empty() ? "the server" : name_ranks(ranks),
-                             describe_exit(*first)),
-                 Cause{CauseKind::signal, first->pid, SIGBUS}};
+  return Symptom{
+      fmt::format("{} {}", ranks.empty() ? "the server" : name_ranks(ranks), describe_exit(*first)),
+      Cause{CauseKind::signal, first->pid, SIGBUS}};
 }
 
 std::optional<Symptom> find_refusal(const Evidence& evidence) {
@@ -47,7 +47,8 @@ std::optional<Symptom> find_refusal(const Evidence& evidence) {
       const bool names_shm = says("/dev/shm") || says("shared memory") || says("/torch_");
       if (says("No space left") && names_shm) {
         const Activity activity = raising(rank, *exception);
-        return Symptom{fmt::format("rank {} {}", number, activity.description), activity.cause, true};
+        return Symptom{fmt::format("rank {} {}", number, activity.description), activity.cause,
+                       true};
       }
     }
     const auto call = std::ranges::find(rank.calls, result_system_error, &Call::result);
@@ -62,7 +63,8 @@ std::optional<Symptom> find_refusal(const Evidence& evidence) {
 // Space comes back as ranks die, so it is the worst of the last moments that counts.
 SharedMemory worst_of_the_end(const std::vector<SharedMemory>& samples, int64_t end_ns) {
   constexpr int64_t last_moments_ns = 3'000'000'000;
-  auto sample = std::ranges::upper_bound(samples, end_ns - last_moments_ns, {}, &SharedMemory::time_ns);
+  auto sample =
+      std::ranges::upper_bound(samples, end_ns - last_moments_ns, {}, &SharedMemory::time_ns);
   if (sample != samples.begin()) --sample;  // only changes are recorded
   SharedMemory worst = *sample;
   for (; sample != samples.end(); ++sample) {
@@ -80,8 +82,8 @@ std::optional<Finding> find_shm_exhaustion(const Evidence& evidence) {
   const std::vector<SharedMemory>& samples = evidence.resources.shared_memory;
   if (!symptom || samples.empty()) return std::nullopt;
   const bool has_exits = evidence.run && !evidence.run->exits.empty();
-  const SharedMemory shm =
-      worst_of_the_end(samples, has_exits ? evidence.run->exits[0].time_ns : samples.back().time_ns);
+  const SharedMemory shm = worst_of_the_end(
+      samples, has_exits ? evidence.run->exits[0].time_ns : samples.back().time_ns);
   const bool overclaimed = shm.claimed_bytes > shm.capacity_bytes;
   if (!overclaimed && shm.free_bytes > shm.capacity_bytes / 50 && !symptom->names_shm)
     return std::nullopt;

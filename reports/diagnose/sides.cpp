@@ -78,8 +78,8 @@ class Judge {
     for (const size_t side : {0, 1}) {
       const Call& call = *index_.find(*finding_.communicator, sides_[side].ranks[0], *finding_.seq);
       const std::optional<Relapse> relapse = find_relapse(past_of(sides_[side]), call);
-      const auto root = members.find(call.signature.peer);
-      if (!relapse || root == members.end() ||
+      const auto root = relapse ? members.find(relapse->root) : members.end();
+      if (root == members.end() ||
           !std::ranges::binary_search(sides_[1 - side].ranks, root->second.rank)) {
         continue;
       }

@@ -83,8 +83,10 @@ class StallExplainer {
         wait.call->progress == Progress::started)
       return blame_missing(wait, ends, "never launched");
     if (own != nullptr && own->call->progress != Progress::enqueued) return blame_nobody(*own);
-    return own != nullptr ? blame_kernel(*own, ends, true)
-                          : blame_missing(wait, ends, "never made");
+    if (own != nullptr) return blame_kernel(*own, ends, true);
+    const bool came = trace::is_collective(wait.call->signature.op) &&
+                      index_.find(wait.call->communicator, ends[0], wait.call->seq) != nullptr;
+    return blame_missing(wait, ends, came ? "came too late to" : "never made");
   }
 
   // With `others_started` false, every rank's stream is stuck alike.
@@ -132,25 +134,28 @@ class StallExplainer {
     finding.advice = fmt::format(
         "see what {} does after its last call: it is stuck outside any collective.", names);
     const Rank& rank = evidence_.ranks.at(ranks[0]);
-    if (!rank.calls.empty()) {
+    if (const Call* last = last_call_of(rank, wait.call->communicator)) {
       finding.evidence.push_back(fmt::format("The last call of rank {} was {}.", rank.number,
-                                             describe_placed_call(evidence_, rank.calls.back())));
+                                             describe_placed_call(evidence_, *last)));
     }
-    add_cause(finding, rank);
+    add_cause(finding, rank, wait.call->communicator);
     return finding;
   }
 
   // An error explains a rank that has gone back to waiting for work. Otherwise what it does now
   // does.
-  void add_cause(Finding& finding, const Rank& rank) const {
+  void add_cause(Finding& finding, const Rank& rank, int communicator) const {
     const std::string subject = fmt::format("Rank {}", rank.number);
+    // A rank that came too late failed only because its peers had gone.
+    const Call* failed = failed_last_call(rank);
+    if (failed != nullptr && failed->result == trace::result_raised && rank.exit) return;
     std::optional<Activity> error = fatal_error_of(evidence_, rank);
     const bool fatal = error.has_value();
-    if (!fatal && !rank.calls.empty()) {
-      if (const auto* swallowed = swallowed_between(evidence_, rank, rank.calls.back(), nullptr))
+    if (const Call* last = last_call_of(rank, communicator); !fatal && last != nullptr) {
+      if (const auto* swallowed = swallowed_between(evidence_, rank, *last, nullptr))
         error = raising(rank, *swallowed);
     }
-    const std::optional<Activity> activity = activity_of(evidence_, rank);
+    const std::optional<Activity> activity = activity_of(evidence_, rank, communicator);
     const bool error_leads = error && (fatal || !activity || activity->awaits_work);
     if (const auto& first = error_leads ? error : activity) attach(finding, subject, *first);
     if (const auto& second = error_leads ? activity : error)
@@ -223,6 +228,13 @@ class StallExplainer {
       return finding;
     }
     Finding finding = about(FindingKind::collective_stall, wait);
+    if (trace::is_p2p(wait.call->signature.op)) {
+      finding.summary =
+          fmt::format("Rank {} and its peer both made their calls, and {} never finished.",
+                      wait.rank, describe(wait));
+      finding.advice = "check that their tags agree, and then the link between them.";
+      return finding;
+    }
     finding.summary =
         fmt::format("Every rank made the same call, and it never finished: {}.", describe(wait));
     finding.advice =
@@ -256,7 +268,7 @@ std::optional<std::string> excuse_stall(const Evidence& evidence, const CallInde
   const std::vector<int> ends = ranks_holding_up(evidence, index, graph);
   const auto works = [&](int rank) {
     const ProcessSnapshot* process = process_of(evidence, evidence.ranks.at(rank));
-    return process != nullptr && is_working(*process) && graph.wait_of(rank) == nullptr;
+    return process != nullptr && is_working(evidence, *process) && graph.wait_of(rank) == nullptr;
   };
   if (is_idle(evidence, index, graph) || ends.empty() || !std::ranges::all_of(ends, works))
     return std::nullopt;

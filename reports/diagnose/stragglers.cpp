@@ -19,7 +19,7 @@ constexpr int64_t least_lateness_ns = 100'000'000;
 // The others let a root or a leaf run ahead.
 bool needs_every_rank(Op op) {
   return op == Op::all_reduce || op == Op::all_gather || op == Op::reduce_scatter ||
-         op == Op::all_to_all || op == Op::barrier;
+         op == Op::all_to_all;
 }
 
 struct Arrival {

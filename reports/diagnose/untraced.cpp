@@ -11,10 +11,13 @@
 namespace llmbench::reports {
 namespace {
 
+bool is_pytorchs(const Frame& frame) {
+  return frame.file.ends_with("torch/distributed/distributed_c10d.py");
+}
+
 // One of PyTorch's calls, or a library's all-reduce.
 bool is_collective(const Frame& frame) {
-  if (frame.file.ends_with("torch/distributed/distributed_c10d.py"))
-    return frame.function != "wrapper";
+  if (is_pytorchs(frame)) return frame.function != "wrapper";
   return is_custom_collective(frame.function) && own_frame({frame}) == nullptr;
 }
 
@@ -49,7 +52,7 @@ std::optional<Finding> find_missing_rank_by_stacks(const Evidence& evidence) {
   for (const auto& [number, rank] : evidence.ranks) {
     const ProcessSnapshot* process = process_of(evidence, rank);
     if (process == nullptr || process->threads.empty()) continue;
-    if (rank.advancing || is_working(*process)) return std::nullopt;
+    if (rank.advancing || is_working(evidence, *process)) return std::nullopt;
     finding.involved.push_back(number);
     const auto inside = std::ranges::find_if(process->threads, collective_of);
     const ThreadSnapshot& thread =
@@ -58,10 +61,13 @@ std::optional<Finding> find_missing_rank_by_stacks(const Evidence& evidence) {
     if (process->stopped || (collective == nullptr && !is_inside_a_back_end(thread))) {
       const auto activity = activity_of(*evidence.snapshot, *process, thread);
       if (!activity || (is_spinning(thread) && thread.moved)) return std::nullopt;
+      if (listens(activity) && !evidence.run->under_load())
+        return std::nullopt;  // it may be an idle root
       finding.culprits.push_back(number);
       culprits_stood_still &= !thread.woke;
       if (!cause) cause = activity;
-    } else if (collective != nullptr && !may_await_orders(*collective)) {
+    } else if (collective != nullptr && !may_await_orders(*collective) &&
+               (evidence.recorded_calls == 0 || !is_pytorchs(*collective))) {
       const Frame* site = own_frame(thread.python);
       wait = fmt::format("rank {} waits in {}{}", number, collective->function,
                          site != nullptr ? " at " + describe_place(*site) : "");

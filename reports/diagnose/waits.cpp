@@ -24,15 +24,25 @@ std::set<int> communicators_left_behind(const Rank& rank) {
   return left;
 }
 
+// A heartbeat on another thread and communicator is no progress on this one.
+bool advances_on(const Evidence& evidence, const Rank& rank, int communicator) {
+  if (!rank.advancing || rank.exit) return false;
+  const Call* last = last_call_of(rank, communicator);
+  return last == nullptr || static_cast<double>(rank.calls.back().called_ns - last->called_ns) <=
+                                0.5e9 * evidence.run->manifest.stall_s;
+}
+
 // A rank that advances is slow at worst, and so is one that waits only for such ranks.
 void drop_waits_that_will_end(const Evidence& evidence, std::vector<Wait>& waits) {
+  const auto advances = [&](int rank, const Wait& wait) {
+    return advances_on(evidence, evidence.ranks.at(rank), wait.call->communicator);
+  };
+  std::erase_if(waits, [&](const Wait& wait) { return advances(wait.rank, wait); });
   std::set<int> excused;
-  for (const auto& [number, rank] : evidence.ranks) {
-    if (rank.advancing && !rank.exit) excused.insert(number);
-  }
-  for (size_t known = 0; std::exchange(known, excused.size()) < excused.size();) {
+  for (size_t known = SIZE_MAX; std::exchange(known, excused.size()) != excused.size();) {
     for (Wait& wait : waits) {
-      const auto dropped = std::erase_if(wait.on, [&](int rank) { return excused.contains(rank); });
+      const auto dropped = std::erase_if(
+          wait.on, [&](int rank) { return excused.contains(rank) || advances(rank, wait); });
       if (dropped > 0 && wait.on.empty()) excused.insert(wait.rank);
     }
   }
@@ -84,7 +94,8 @@ class WaitFinder {
         return std::nullopt;
       await_peer(wait);
     } else if (trace::is_collective(op) && call.seq > 0) {
-      if (!known_unfinished && call.seq <= made_by_all_[call.communicator]) return std::nullopt;
+      if (!known_unfinished && !call.failed() && call.seq <= made_by_all_[call.communicator])
+        return std::nullopt;
       await_members(wait);
     } else if (trace::creates_communicator(op) && known_unfinished) {
       await_creation(wait);
@@ -103,13 +114,21 @@ class WaitFinder {
            (theirs->progress == Progress::in_call && !trace::is_host_stream(mine.stream));
   }
 
+  // A peer that came only after the call had timed out. Clocks are compared within one machine.
+  bool came_too_late(const Wait& wait, int peer, const Call* theirs) const {
+    return theirs != nullptr && wait.call->failed() && theirs->failed() &&
+           evidence_.ranks.at(peer).host == evidence_.ranks.at(wait.rank).host &&
+           theirs->called_ns - wait.call->called_ns >= shortest_timeout_ns;
+  }
+
   void await_members(Wait& wait) const {
     const Call& call = *wait.call;
     const Communicator& communicator = evidence_.communicators[call.communicator];
     for (const auto& [local, member] : communicator.members) {
-      if (member.rank != wait.rank &&
-          (member.collectives < call.seq ||
-           holds_up(call, index_.find(call.communicator, member.rank, call.seq)))) {
+      if (member.rank == wait.rank) continue;
+      const Call* theirs = index_.find(call.communicator, member.rank, call.seq);
+      if (member.collectives < call.seq || holds_up(call, theirs) ||
+          came_too_late(wait, member.rank, theirs)) {
         wait.on.insert(member.rank);
       }
     }

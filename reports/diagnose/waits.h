@@ -8,6 +8,9 @@
 
 namespace llmbench::reports {
 
+// A call that fails sooner than this did not time out.
+constexpr int64_t shortest_timeout_ns = 900'000'000;
+
 // A call that a rank is stuck in, and whom it needs.
 struct Wait {
   int rank;
@@ -38,11 +41,10 @@ class WaitGraph {
   // Every rank that waits, or is waited for.
   std::vector<int> involved() const;
 
- // Those that any of `ranks` waits for, directly or through others.
+  // Those that any of `ranks` waits for, directly or through others.
   std::set<int> reachable_from(std::vector<int> ranks) const;
 
  private:
-
   std::vector<Wait> waits_;
   std::map<int, std::set<int>> edges_;
 };

@@ -28,7 +28,7 @@ class RunWriter {
   RunWriter(const std::filesystem::path& folder, const Manifest& manifest);
 
   void launched(int root_pid);
-void software_seen(const std::set<std::string>& words);
+  void software_seen(const std::set<std::string>& words);
   void stage_started(int64_t time_ns);
   void stage_ended(int64_t time_ns);
   void request_ended(const RequestRecord& request);

@@ -135,6 +135,11 @@ class TraceImport {
       }
     });
     mark_blocked_groups(rank.calls);
+    if (cut > 0 && cut != UINT64_MAX && rank.calls.empty() &&
+        trace.header().lanes.at(lane.index).calls > cut) {
+      note(rank, "the job ran on, and overwrote the calls that this report is about.");
+      evidence_.damaged = true;
+    }
     if (unreadable > 1) {
       note(rank, "the trace is damaged or cut short, and some calls could not be read.");
       evidence_.damaged = true;

@@ -57,7 +57,7 @@ TEST_F(FaultScenario, TheRankThatStillReadsStdinIsNamedWithItsLine) {
   ASSERT_EQ(finding["culprits"].size(), 1);
   EXPECT_EQ(finding["cause"]["kind"], "stdin_read");
   EXPECT_EQ(finding["cause"]["pid"], report()["ranks"][finding["culprits"][0].get<int>()]["pid"]);
-  EXPECT_THAT(source_at(finding["cause"]["site"]), ContainsRegex("read\\(|getline\\("));
+  EXPECT_THAT(source_at(finding["cause"]["site"]), HasSubstr("getchar()"));
 }
 
 TEST_F(FaultScenario, ThePenaltyKernelAndItsTriggerAreNamed) {

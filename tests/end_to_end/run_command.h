@@ -12,10 +12,9 @@ namespace llmbench::test {
 
 inline const std::string concurrency = LLMBENCH_SOURCE_DIR "/scenarios/concurrency.yaml";
 
-// The line of source that a report points at.
+// The line of source that a report points at. ccache can make its path relative to the build.
 inline std::string source_at(const nlohmann::json& site) {
-  std::istringstream source(
-      read_file(std::filesystem::path(LLMBENCH_SOURCE_DIR) / site.at("file").get<std::string>()));
+  std::istringstream source(read_file(build_dir / site.at("file").get<std::string>()));
   std::string line;
   for (int number = 0; number < site.at("line"); ++number) std::getline(source, line);
   return line;

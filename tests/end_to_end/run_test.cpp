@@ -222,6 +222,14 @@ TEST_F(RunCommand, BadInputIsExit2WithItsCause) {
   EXPECT_EQ(read_file(out / "run.json"), "kept");
 }
 
+TEST_F(RunCommand, MoreUsersThanDescriptorsAreRefused) {
+  const Finished result =
+      run_program({"sh", "-c", R"(ulimit -n 100; exec "$@")", "sh", llmbench_program, "run",
+                   concurrency, "--out", out, "--set", "stages.0.concurrency=50"});
+  EXPECT_EQ(result.code, 2);
+  EXPECT_THAT(result.err, HasSubstr("50 users need 114 descriptors"));
+}
+
 TEST_F(RunCommand, PingsAreNotProgressAndErrorsAreNotHangs) {
   const MockServer server([](Socket& client) {
     const std::string request = client.read_message();

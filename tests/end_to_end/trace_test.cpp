@@ -85,6 +85,32 @@ TEST_F(TraceCommand, LeavesAHungCommandRunningUnlessToldOtherwise) {
   EXPECT_EQ(run_llmbench({"analyze", out, "--format", "json"}).out, read_file(out / "report.json"));
 }
 
+TEST_F(TraceCommand, EndsAHungCommandThoughNobodyReadsItsOwnStderr) {
+  const std::string unread = scratch / "unread";
+  ASSERT_EQ(mkfifo(unread.c_str(), 0600), 0);
+  std::vector<std::string> argv{"sh", "-c", R"(exec "$@" 2<>"$0")", unread};
+  const auto traced =
+      command({"sh", "-c", R"(head -c 200000 /dev/zero >&2 & exec "$0" missing)", job});
+  argv.insert(argv.end(), traced.begin(), traced.end());
+  EXPECT_EQ(run_program(argv).code, 3);
+  EXPECT_FALSE(is_running(report()["ranks"][0]["pid"]));
+}
+
+TEST_F(TraceCommand, AMismatchThatDoesNotHangIsReportedAtOnceAndKept) {
+  std::string prompts;
+  for (int line = 0; line < 100'000; ++line) prompts += "hello\n";
+  Process process({llmbench_program, "trace", "--out", out, "--stall", "1h", "--", llmbench_program,
+                   "serve", "--interactive", "--tp=3", "--fault=wrong_reduce_op:rank=2"},
+                  {{"HOSTCCL_ON_MISMATCH", "corrupt"}}, prompts);
+  ASSERT_TRUE(eventually([&] { return process.err().find("left running") != std::string::npos; }));
+  const size_t replies = process.out().size();
+  ASSERT_TRUE(eventually([&] { return process.out().size() > replies + 100; }));
+  process.signal(SIGTERM);
+  EXPECT_EQ(process.wait(), 3);
+  EXPECT_EQ(root_cause()["culprits"], json{2});
+  EXPECT_EQ(run_llmbench({"analyze", out, "--format", "json"}).out, read_file(out / "report.json"));
+}
+
 TEST_F(TraceCommand, AnIdleServerIsNoFault) {
   const std::string orders = scratch / "orders";
   ASSERT_EQ(mkfifo(orders.c_str(), 0600), 0);

@@ -243,6 +243,11 @@ TEST(BodyTemplate, AReplyWithoutTheTextShowsItsShapeAndComplaint) {
   EXPECT_THAT(read_whole(R"({"r": [{"t": null}]})").error, HasSubstr("no text"));
   EXPECT_EQ(read_whole("<html>").error, "the reply is not JSON: <html>");
   EXPECT_EQ(read_whole(R"({"detail": "Not Found"})", {404}).error, "HTTP 404: Not Found");
+  EXPECT_EQ(
+      read_whole(R"({"detail": [{"loc": ["body", "n"], "msg": "required", "input": "a prompt"}]})",
+                 {422})
+          .error,
+      R"(HTTP 422: {"detail": [{"loc": ["body","n"], "msg": "required", "input": "…"}]})");
   EXPECT_EQ(read_whole(R"({"r": [{"t": "a"}]})", {200, "cut"}).error, "cut");
 }
 

@@ -260,3 +260,10 @@ def test_a_broken_hook_warns_once_and_the_program_runs_on(llmbench, torch_python
 def test_a_program_that_makes_no_group_is_told_so(llmbench, tmp_path):
     traced = Traced(llmbench, tmp_path, sys.executable, "-c", "import torch")
     assert "imported by 1 process, but" in " ".join(traced.report["notes"])
+
+
+def test_the_hook_swallows_no_signal_and_runs_no_repr(llmbench, torch_python, tmp_path):
+    traced = Traced(llmbench, tmp_path, torch_python, PROGRAMS / "torch_interrupted.py")
+    assert traced.result.stdout == "missed\n300 deadlines\n"
+    assert traced.calls(0)[-1]["op"] == "Broadcast", "it must still be recording"
+    assert traced.report["verdict"] == "pass", "no call may be left looking unfinished"

@@ -627,8 +627,7 @@ and likewise rank 2 (pid 102)
       wait, libc.so.6+0x10
     Python:
       forward, model.py:88
-  2 threads (pool): waiting in futex; it never woke
-      wait, libc.so.6+0x10
+  2 threads (pool): idle in libraries
 
 serve.py, rank 1 (pid 101)
   main thread: waiting in read on standard input (pipe:[7]); it never woke
@@ -636,8 +635,7 @@ serve.py, rank 1 (pid 101)
       wait, libc.so.6+0x10
     Python:
       ask, serve.py:61
-  2 threads (pool): waiting in futex; it never woke
-      wait, libc.so.6+0x10
+  2 threads (pool): idle in libraries
 
 Not seen:
   Nothing\x1b[2J.

@@ -123,8 +123,22 @@ TEST(Cause, AStoppedRankIsBlamedWhereverItFroze) {
 TEST(Cause, ARankThatLoadsOrCompilesIsSlowAndNotStuck) {
   JobBuilder job = missing_rank_1();
   job.process(1).threads = {spinning()};
-  job.process(1).io_bytes = 80 << 20;
+  job.evidence.snapshot->processes.push_back({.pid = 900, .parent_pid = 101, .io_bytes = 80 << 20});
   EXPECT_THAT(cause_of(job), is("inconclusive"));
+}
+
+TEST(Cause, AHeartbeatOnAnotherThreadDoesNotExcuseARank) {
+  JobBuilder job = missing_rank_1();
+  job.evidence.run->manifest.stall_s = 10;
+  job.now_ns += 10 * second;
+  job.call(job.all, all_reduce(1), {.communicator = job.add_communicator(job.all)});
+  for (auto& [number, rank] : job.evidence.ranks) rank.advancing = true;
+  EXPECT_THAT(cause_of(job), is("pass")) << "the same thread has moved on";
+
+  for (auto& [number, rank] : job.evidence.ranks) rank.calls.back().thread = 7;
+  job.process(1).threads = {reading_stdin(), spinning(7)};
+  EXPECT_THAT(cause_of(job), is("missing_rank", {1}));
+  EXPECT_EQ(cause_kind(job), "stdin_read");
 }
 
 TEST(HostStall, AnIdleRootIsHealthyUnlessItsOutputIsBlocked) {
@@ -151,6 +165,40 @@ TEST(HostStall, UnderLoadARootThatAwaitsWorkIsNotTheCulprit) {
   EXPECT_EQ(cause_kind(job), "sleep");
 }
 
+TEST(HostStall, AThreadForEachHungRequestAtOneWaitIsNoIdlePool) {
+  JobBuilder job(0);
+  reports::Run& run = job.supervise("run", Ending::stalled);
+  run.manifest.stages.resize(1);
+  run.stages.resize(1);
+  run.requests = {{.id = 1, .outcome = Outcome::hung}, {.id = 2, .outcome = Outcome::hung}};
+  ThreadSnapshot handler = blocked(Waiting::for_futex);
+  handler.python = {{"wait", "/usr/lib/python3.11/threading.py", 320},
+                    {"post", "/app/server.py", 25}};
+  job.process(0).threads = {awaiting_requests(), handler, handler};
+  EXPECT_EQ(cause_kind(job), "lock_wait");
+  job.process(0).threads.push_back(handler);
+  EXPECT_EQ(cause_kind(job), "none");
+}
+
+TEST(Idleness, ARootMayHaveHeardFromItsWorkersFirst) {
+  JobBuilder job(2);
+  job.supervise("trace", Ending::stalled);
+  job.call({1}, transfer(Op::send, 0))
+      .call({0}, transfer(Op::recv, 1))
+      .call({1}, broadcast(), stuck);
+  EXPECT_THAT(cause_of(job), is("pass"));
+
+  JobBuilder pipeline(2);
+  pipeline.supervise("trace", Ending::stalled);
+  pipeline.call({0}, transfer(Op::send, 1))
+      .call({1}, transfer(Op::recv, 0))
+      .call(job.all, broadcast(1));
+  pipeline.call({0}, transfer(Op::send, 1))
+      .call({1}, transfer(Op::recv, 0))
+      .call({0}, broadcast(1), stuck);
+  EXPECT_THAT(cause_of(pipeline), is("missing_rank", {1})) << "a last stage is no root";
+}
+
 TEST(Idleness, ABroadcastInTheMiddleOfAStepIsNoWaitForWork) {
   JobBuilder job(2);
   job.supervise("trace", Ending::stalled);
@@ -161,6 +209,28 @@ TEST(Idleness, ABroadcastInTheMiddleOfAStepIsNoWaitForWork) {
              {request < 2 ? Progress::finished : Progress::started, 0, 30});
   }
   EXPECT_THAT(cause_of(job), is("missing_rank", {0}));
+}
+
+TEST(Idleness, ABarrierStartsAStepOnlyWhileTheRootAwaitsInput) {
+  JobBuilder job(2);
+  job.supervise("trace", Ending::stalled);
+  const Signature barrier{Op::barrier};
+  job.call(job.all, barrier, {.line = 5})
+      .call(job.all, broadcast(), {.line = 10})
+      .call(job.all, all_reduce());
+  job.call({1}, barrier, {.progress = Progress::started, .line = 5});
+  job.process(0).threads = {awaiting_requests()};
+  EXPECT_THAT(cause_of(job), is("pass"));
+  job.process(0).threads = {blocked(Waiting::for_time)};
+  EXPECT_THAT(cause_of(job), is("missing_rank", {0}));
+}
+
+TEST(Idleness, ARootThatWaitsForAWorkersAnswerIsNotIdle) {
+  JobBuilder job(2);
+  job.supervise("trace", Ending::stalled);
+  job.call(job.all, broadcast()).call({1}, transfer(Op::send, 0)).call({0}, transfer(Op::recv, 1));
+  job.call(job.all, broadcast()).call({0}, transfer(Op::recv, 1), stuck);
+  EXPECT_THAT(cause_of(job), is("missing_rank", {1}));
 }
 
 TEST(Idleness, AnIdleReplicaIsNotBlamedForAHungOne) {
@@ -204,6 +274,13 @@ TEST(FirstRequest, WorkersThatLoopBackAreTheCulpritsWithNoHistory) {
   }
 }
 
+TEST(FirstRequest, TheirLoopMayStartWithABarrier) {
+  JobBuilder job(3);
+  job.call(job.all, {Op::barrier}, {.line = 5}).call(job.all, broadcast(), {.line = 10});
+  job.call({0}, all_reduce(), stuck).call({1, 2}, {Op::barrier}, {.line = 5});
+  EXPECT_THAT(cause_of(job), is("op_mismatch", {1, 2}));
+}
+
 TEST(FirstRequest, ARootThatLeavesALoopOfBroadcastsIsTheCulpritUnlessTheWorkersRaised) {
   JobBuilder job(3);
   for (int beat = 0; beat < 5; ++beat, job.now_ns += second)
@@ -236,6 +313,16 @@ TEST(Death, TheRankThatRaisedIsBlamedAndNotThoseWhoseCallsThenFailed) {
   EXPECT_EQ(cause_kind(job), "gpu_error");
 }
 
+TEST(Death, ARankThatLeftEarlyIsBlamedThoughItSucceeded) {
+  JobBuilder job = missing_rank_1();
+  job.supervise("trace", Ending::exited);
+  job.evidence.ranks[1].exit = {.pid = 101, .time_ns = 2 * second, .code = 0};
+  job.evidence.ranks[0].exit = {.pid = 100, .time_ns = second, .code = 1};
+  job.evidence.ranks[0].calls.back().result = trace::result_raised;
+  job.evidence.ranks[0].exceptions = {raised_at(1, std::nullopt)};
+  EXPECT_THAT(cause_of(job), is("dead_rank", {1}));
+}
+
 TEST(Death, ARankThatTimedOutIsAVictim) {
   JobBuilder job = missing_rank_1();
   job.supervise("trace", Ending::exited);
@@ -244,6 +331,19 @@ TEST(Death, ARankThatTimedOutIsAVictim) {
   EXPECT_THAT(cause_of(job), is("missing_rank", {1}));
   job.evidence.ranks[0].exit->signal = SIGSEGV;
   EXPECT_THAT(cause_of(job), is("dead_rank", {0}));
+}
+
+TEST(Death, ARankThatCameAfterTheTimeoutCausedIt) {
+  JobBuilder job(2);
+  job.supervise("trace", Ending::exited);
+  for (const int rank : job.all) {
+    job.call({rank}, all_reduce(), stuck).now_ns += 30 * second;
+    Rank& ended = job.evidence.ranks[rank];
+    ended.calls.back().result = trace::result_raised;
+    ended.exit = {.pid = ended.pid, .time_ns = job.now_ns, .code = 1};
+    ended.exceptions = {raised_at(job.now_ns, std::nullopt)};
+  }
+  EXPECT_THAT(cause_of(job), is("missing_rank", {1}));
 }
 
 TEST(Death, OnlyAKillThatTheKernelCountedIsForMemory) {

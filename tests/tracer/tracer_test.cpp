@@ -79,7 +79,7 @@ TEST_F(Tracer, RecordsEachCallOnceWithItsArguments) {
   EXPECT_THAT(calls, ElementsAre("comm 0 #1 Reduce (3 × bf16, max, root 1) in inner, finished",
                                  "comm 0 #2 Broadcast (5 × int64, root 1) in tour, finished",
                                  "comm 0 #3 Broadcast (5 × int64, root 1) in tour, finished",
-                                 "comm 0 #0 AllReduce (0 × f32, sum) in tour",
+                                 "comm 0 #0 AllReduce (f32, sum) in tour",
                                  "comm 0 #0 Broadcast (1 × int8, root 9) in tour",
                                  "comm 0 #1 Send (2 × int32, to 0) in tour, grouped, finished",
                                  "comm 0 #1 Recv (2 × int32, from 0) in tour, grouped, finished",

@@ -107,7 +107,7 @@ void add_snapshot(CLI::App& app, Action& action) {
       "llmbench snapshot --pid 4311");
   command.add_option("--pid", arguments.pid, "Its launcher, or any of its ranks")
       ->required()
-      ->check(CLI::PositiveNumber)
+      ->check(CLI::Range(1, 1 << 22))
       ->default_str("");
   add_out(command, arguments.out);
 }

@@ -9,6 +9,7 @@ from typing import Any, Callable, Sequence, Tuple
 from . import completion, groups, sites, trace
 from .frames import named_like_method
 from .operations import OPERATIONS, REDUCING, ROOTED, Operation, first_tensor, total
+from .signals import came_from_handler
 
 # The process group, the reduction, the root or peer, and the tag.
 Details = Tuple[Any, int, int, int]
@@ -24,8 +25,6 @@ _instrumented: set[type] = set()
 
 def _enter(operation: Operation, read: Reader, values: Sequence[Any]) -> completion.Call | None:
     """Returns the call, or None if it is not one to record."""
-    if trace.stopped or trace.is_inside():
-        return None
     process_group, reduction, peer, tag = read(values)
     group = groups.find(process_group)
     tensors = values[operation.sized_by] if operation.tensor_arguments else []
@@ -51,14 +50,11 @@ def _enter(operation: Operation, read: Reader, values: Sequence[Any]) -> complet
     return ticket and (ticket, on_host, group.handle if any_source else None)
 
 
-def _leave_with(error: BaseException) -> None:
+def _stage_after(error: Exception) -> int:
     """A call with bad arguments reaches no peer, so the next one takes its number."""
-    stage = trace.FAILED
-    try:
-        if isinstance(error, Exception) and not _PEER_TROUBLE.search(f"{type(error)} {error}"):
-            stage = trace.REFUSED
-    finally:
-        trace.leave(stage)
+    if came_from_handler(error):  # which ran only once the call had returned
+        return trace.POSTED
+    return trace.FAILED if _PEER_TROUBLE.search(f"{type(error)} {error}") else trace.REFUSED
 
 
 def intercept(
@@ -69,23 +65,29 @@ def intercept(
     follow: Callable[[completion.Call, Any], None],
 ) -> Callable[..., Any]:
     def intercepted(self: Any, *args: Any, **kwargs: Any) -> Any:
-        unreadable = None
+        if trace.stopped or trace.is_inside():
+            return original(self, *args, **kwargs)
+        call, unreadable, stage = None, None, trace.REFUSED
         try:
-            call = _enter(
-                operation, read, (*args, *_in_order(kwargs), self) if kwargs else (*args, self)
-            )
-        except Exception as error:
-            call, unreadable = None, error.with_traceback(None)
-        try:
-            result = original(self, *args, **kwargs)
-        except BaseException as error:
-            if call:
-                _leave_with(error)
-            raise
-        if call:
-            trace.leave(trace.FINISHED if result is None else trace.POSTED)
-            if result is not None:
-                follow(call, result)
+            try:
+                values = (*args, *_in_order(kwargs), self) if kwargs else (*args, self)
+                call = _enter(operation, read, values)
+            except Exception as error:
+                if came_from_handler(error):
+                    raise
+                unreadable = error.with_traceback(None)
+            stage = trace.POSTED
+            try:
+                result = original(self, *args, **kwargs)
+            except Exception as error:
+                stage = _stage_after(error)
+                raise
+            if result is None:
+                stage = trace.FINISHED
+        finally:
+            trace.leave(stage)  # even on KeyboardInterrupt, or no later call would be recorded
+        if call and result is not None:
+            follow(call, result)
         elif unreadable:  # and PyTorch could read them, so the fault is ours
             trace.stop(unreadable)
         return result

@@ -15,6 +15,7 @@ from weakref import ref
 
 from . import trace
 from .frames import named_like_method
+from .signals import came_from_handler
 
 # Its ticket, whether it runs on the host, and its group if it is a receive from any rank.
 Call = Tuple[int, bool, Optional[int]]
@@ -22,8 +23,8 @@ Call = Tuple[int, bool, Optional[int]]
 # Work that Python holds ends when its wait() does. A WeakKeyDictionary would be slower.
 _works: dict[ref[Any], Call] = {}
 _work_classes: set[type] = set()
-# For the rest, the future is looked at before each later call.
-futures: deque[tuple[Any, int]] = deque(maxlen=1024)
+# For the rest, the future is looked at before each later call. Until then it keeps its tensors.
+futures: deque[tuple[Any, int]] = deque(maxlen=64)
 
 _unbox: Any = None
 _future_of: Any = None
@@ -58,17 +59,19 @@ def ignore(call: Call, result: Any) -> None:
 
 @trace.guarded
 def collect() -> None:
-    while futures:
+    for _ in range(len(futures)):
         try:
             future, ticket = futures.popleft()
         except IndexError:  # another thread took the last
             return
         if not future.done():
-            futures.appendleft((future, ticket))
-            return
+            futures.append((future, ticket))
+            continue
         try:
             future.value()
-        except Exception:
+        except Exception as error:
+            if came_from_handler(error):
+                raise
             trace.advance(ticket, trace.FAILED)
         else:
             trace.advance(ticket, trace.FINISHED)
@@ -86,17 +89,20 @@ def _wrap_wait(original: Callable[..., Any]) -> Callable[..., Any]:
         if call is None:
             return original(self, *args, **kwargs)
         ticket, _, any_source_group = call
-        trace.advance(ticket, trace.AWAITED)
+        stage = trace.POSTED  # until more is known, since a signal handler may raise anywhere
         try:
+            trace.advance(ticket, trace.AWAITED)
             result = original(self, *args, **kwargs)
-        except BaseException:
-            trace.advance(ticket, trace.FAILED)
+            if any_source_group:
+                _note_source(self, ticket, any_source_group)
+            stage = trace.FAILED if result is False else trace.FINISHED
+            return result
+        except BaseException as error:
+            stage = trace.FINISHED if came_from_handler(error) else trace.FAILED
             follow_work(call, self)  # after a timeout, a second wait may yet succeed
             raise
-        if any_source_group:
-            _note_source(self, ticket, any_source_group)
-        trace.advance(ticket, trace.FAILED if result is False else trace.FINISHED)
-        return result
+        finally:
+            trace.advance(ticket, stage)
 
     return named_like_method(wait, "wait")
 

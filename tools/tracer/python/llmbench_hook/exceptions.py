@@ -7,7 +7,7 @@ import functools
 import os
 import sys
 import threading
-from types import CodeType, TracebackType
+from types import CodeType, TracebackType, WrapperDescriptorType
 from typing import Any
 
 from . import completion, sites, trace
@@ -20,6 +20,10 @@ _LAST_RESORTS = {
     "_wrap": "/torch/multiprocessing/spawn.py",
 }
 _MOST_RECENT = 256
+# An exception that is kept and raised again gains entries each time, without end.
+_LONGEST_TRACEBACK = 200
+# Generated code makes any number of frames, which must leave room in the trace for those of calls.
+_MOST_FRAMES = 8000
 
 _watching = False
 # What has been recorded since the latest call, so that an exception which travels outwards, or is
@@ -35,20 +39,23 @@ def _is_program(file: str) -> bool:
     )
 
 
-def _entries(traceback: TracebackType | None) -> list[TracebackType]:
-    """Outermost first."""
-    entries = []
+def _entries(traceback: TracebackType | None, most: int = sys.maxsize) -> list[TracebackType]:
+    """Outermost first. Empty if there are more than `most`."""
+    entries: list[TracebackType] = []
     while traceback is not None:
+        if len(entries) == most:
+            return []
         entries.append(traceback)
         traceback = traceback.tb_next
     return entries
 
 
 def _message_of(error: BaseException) -> str:
-    try:
+    """Runs none of the program's code, since its locks may still be held."""
+    plain = [value for value in error.args if type(value) in (str, int, float)]
+    if len(plain) == len(error.args) and isinstance(type(error).__str__, WrapperDescriptorType):
         return str(error)[:256]
-    except Exception:
-        return ""
+    return ", ".join(str(value)[:256] for value in plain[:8])[:256]
 
 
 def _record(error: BaseException, entries: list[TracebackType], handler: int) -> None:
@@ -83,11 +90,11 @@ def _handler_at(code: CodeType, offset: int) -> int:
 def _on_handled(code: CodeType, offset: int, error: BaseException) -> None:
     """Runs at every `except`, `finally` and `with` that an exception meets. The last one counts."""
     try:
-        if trace.stopped or not _watching:
+        if trace.stopped or not _watching or sites.exception_root.tree.size > _MOST_FRAMES:
             return
         if not isinstance(error, Exception) or isinstance(error, _CONTROL_FLOW):
             return
-        entries = _entries(error.__traceback__)
+        entries = _entries(error.__traceback__, _LONGEST_TRACEBACK)
         if any(_is_program(entry.tb_frame.f_code.co_filename) for entry in entries):
             _record(error, entries, _handler_at(code, offset))
     except Exception as failure:

@@ -43,12 +43,18 @@ def _weight_of(file: str) -> int:
     return _PACKAGE if package or _WRAPPERS.search(file) else _PROGRAM
 
 
+class Tree:
+    size = 0
+
+
 class Node:
     """A stack, from its innermost frame to this one. Stacks form a tree."""
 
-    __slots__ = ("callers", "code", "depth", "is_last", "likely", "site", "weight")
+    __slots__ = ("callers", "code", "depth", "is_last", "likely", "site", "tree", "weight")
 
-    def __init__(self, site: int = 0, depth: int = 0, weight: int = 0) -> None:
+    def __init__(self, tree: Tree, site: int = 0, depth: int = 0, weight: int = 0) -> None:
+        tree.size += 1
+        self.tree = tree
         self.site = site
         self.depth = depth
         self.weight = weight
@@ -63,19 +69,19 @@ class Node:
             return caller or self
         file = code.co_filename
         if file.startswith(_HOOK):
-            caller = Node(self.site, self.depth, self.weight)
+            caller = Node(self.tree, self.site, self.depth, self.weight)
         else:
             site = trace.define_frame(self.site, code.co_name, file, line or code.co_firstlineno)
             if site == 0:
                 return self
-            caller = Node(site, self.depth + 1, self.weight + _weight_of(file))
+            caller = Node(self.tree, site, self.depth + 1, self.weight + _weight_of(file))
         caller.code = code
         self.callers[id(code), offset] = caller
         return caller
 
 
-call_root = Node()
-exception_root = Node()
+call_root = Node(Tree())
+exception_root = Node(Tree())
 
 
 def identify(frame: FrameType | None, node: Node = call_root) -> int:
@@ -97,6 +103,7 @@ def _forget_trace() -> None:
     for root in call_root, exception_root:
         root.callers.clear()
         root.likely.clear()
+        root.tree.size = 0
 
 
 os.register_at_fork(after_in_child=_forget_trace)

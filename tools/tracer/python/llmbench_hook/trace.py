@@ -8,6 +8,8 @@ import os
 from ctypes import c_bool, c_char_p, c_int, c_uint32, c_uint64, c_void_p
 from typing import Any, Callable, Sequence, TypeVar
 
+from .signals import came_from_handler
+
 Result = TypeVar("Result")
 
 # The numbers in reports/trace/ops.h.
@@ -86,6 +88,8 @@ def stop(error: Exception) -> None:
     global stopped
     if isinstance(error, RecursionError):
         return  # the program's own, which is about to meet it too
+    if came_from_handler(error):
+        raise error
     stopped = True
     _failed(_encode(f"{type(error).__name__}: {error}".splitlines()[0]))
 
