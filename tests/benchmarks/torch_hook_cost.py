@@ -4,7 +4,6 @@ Usage: torch_hook_cost.py LLMBENCH, with PyTorch 2.4 or later. A traced and an u
 take turns at short batches, so both meet the same noise. CLOCK=cpu counts CPU time.
 """
 
-import importlib
 import json
 import os
 import statistics
@@ -21,8 +20,8 @@ clock = time.process_time if os.environ.get("CLOCK") == "cpu" else time.perf_cou
 CASES = {
     "from the main loop": (0, False),
     "from 8 modules deep": (8, False),
-    "from the main loop, with functional collectives imported": (0, True),
-    "from 8 modules deep, with functional collectives imported": (8, True),
+    "from the main loop, after a functional collective": (0, True),
+    "from 8 modules deep, after a functional collective": (8, True),
 }
 
 
@@ -30,6 +29,7 @@ def serve():
     """Times a batch for each line of input, which names a case."""
     import torch
     import torch.distributed as dist
+    import torch.distributed._functional_collectives as functional_collectives
 
     class Layer(torch.nn.Module):
         def forward(self, depth):
@@ -46,7 +46,7 @@ def serve():
     for line in sys.stdin:
         depth, functional = CASES[line.strip()]
         if functional:
-            importlib.import_module("torch.distributed._functional_collectives")
+            functional_collectives.all_reduce(x, "sum", dist.group.WORLD).wait()
         print(model(depth) if depth else batch(), flush=True)
     dist.destroy_process_group()
 

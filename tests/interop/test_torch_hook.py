@@ -267,3 +267,15 @@ def test_the_hook_swallows_no_signal_and_runs_no_repr(llmbench, torch_python, tm
     assert traced.result.stdout == "missed\n300 deadlines\n"
     assert traced.calls(0)[-1]["op"] == "Broadcast", "it must still be recording"
     assert traced.report["verdict"] == "pass", "no call may be left looking unfinished"
+
+
+def test_the_very_first_functional_collective_is_seen(llmbench, tmp_path):
+    code = """import torch, torch.distributed as dist
+from torch.distributed._functional_collectives import all_reduce
+dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+step = torch.compile(lambda x: all_reduce(x, "sum", dist.group.WORLD) + 1, backend="aot_eager")
+print(step(torch.ones(7)).sum().item())
+dist.destroy_process_group()"""
+    traced = Traced(llmbench, tmp_path, sys.executable, "-c", code)
+    assert traced.result.stdout == "14.0\n"
+    assert len(traced.calls(0, op="AllReduce", count=7)) == 1

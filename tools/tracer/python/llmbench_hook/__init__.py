@@ -23,6 +23,6 @@ def on_import(module: ModuleType) -> None:
         calls.install(sys.modules["torch"])
         kernels.install(module)
     elif module.__name__ == "torch.distributed._functional_collectives":
-        kernels.register()
+        kernels.register_on_first_use()
     elif module.__name__ == "torch._dynamo.eval_frame":
         frames.hide_from_compiler(module.skip_code)
