@@ -86,8 +86,10 @@ class Contrast {
 
   // `counts_hold` is false if requests may have piled up after the fault.
   void explain(Finding& finding, bool counts_hold) const {
-    if (passed_.empty())
-      return finding.evidence.push_back(std::string("No request had succeeded."));
+    if (passed_.empty()) {
+      finding.evidence.emplace_back("No request had succeeded.");
+      return;
+    }
     const bool has_trigger =
         explain_by_novelty(finding) || (counts_hold && explain_by_crowding(finding));
     const bool longer_prompt = note_record_length(finding, &RequestRecord::prompt_words,

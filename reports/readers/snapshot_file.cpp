@@ -122,7 +122,8 @@ Json encode(Value& value) {
     json = Json::object();
     each_field(value, [&](const char* name, auto& field) {
       Json member = encode(field);
-      if (!member.is_null() && member != "") json[name] = std::move(member);
+      const auto* text = member.get_ptr<const std::string*>();
+      if (!member.is_null() && (text == nullptr || !text->empty())) json[name] = std::move(member);
     });
   }
   return json;

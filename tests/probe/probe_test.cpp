@@ -552,7 +552,7 @@ TEST_F(Ras, StatusIsInTheSnapshot) {
 
 TEST_F(Ras, AnEndlessStatusIsCutShort) {
   start(Holder::job);
-  const auto asked = answer(std::string(1 << 20, 'x'));
+  [[maybe_unused]] const auto asked = answer(std::string(1 << 20, 'x'));
   const RasAnswer reply = ask();
   EXPECT_THAT(reply.status.size(), AllOf(Gt(0), Lt(300'000)));
   EXPECT_THAT(reply.problem, HasSubstr("only a part"));
