@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <thread>
 #include <utility>
 
 #include "harness/load/event_loop.h"
@@ -84,12 +85,26 @@ void JobWatch::look_at_traces() {
     recording_.writer().software_seen(words);
 }
 
+// The watching thread may be a moment behind, and this may be the last call before the report.
+void JobWatch::collect_exits() {
+  const auto is_overdue = [this](const auto& entry) {
+    const std::optional<ProcessStatus> status = process_status(entry.second);
+    return (!status || status->has_ended()) && !unclaimed_exits_.contains(entry.second);
+  };
+  for (const int64_t deadline_ns = now_ns() + 500'000'000;; std::this_thread::sleep_for(1ms)) {
+    for (const reports::ProcessExit& exit : exits_.take_exits()) unclaimed_exits_[exit.pid] = exit;
+    const auto overdue = std::ranges::find_if(live_traces_, is_overdue);
+    if (overdue == live_traces_.end()) return;
+    if (now_ns() > deadline_ns) unclaimed_exits_[overdue->second] = {overdue->second, now_ns()};
+  }
+}
+
 std::vector<reports::ProcessExit> JobWatch::observe() {
   if (rank_pids_.empty() && now_ns() - started_ns_ < start_up_ns) {
     for (const pid_t pid : descendants_of(root_)) exits_.watch(pid);
   }
   look_at_traces();
-  for (const reports::ProcessExit& exit : exits_.take_exits()) unclaimed_exits_[exit.pid] = exit;
+  collect_exits();
 
   std::vector<reports::ProcessExit> exits;
   std::erase_if(unclaimed_exits_, [&](const auto& entry) {

@@ -51,6 +51,7 @@ class JobWatch {
  private:
   std::vector<pid_t> processes() const;
   void look_at_traces();
+  void collect_exits();
   void capture(reports::Ending ending, const reports::Snapshot* snapshot);
 
   Recording& recording_;

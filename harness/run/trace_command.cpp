@@ -21,6 +21,9 @@ using reports::Ending;
 using reports::Verdict;
 
 constexpr timespec tick{.tv_nsec = 100'000'000};
+// A rank's status can be had only if it was seen alive, and a small job may be over within a tick.
+constexpr timespec early_tick{.tv_nsec = 5'000'000};
+constexpr int early_ticks = 100;
 constexpr int64_t hint_period_ns = 500'000'000;
 constexpr std::chrono::seconds time_to_tell(5);
 // A command that outlives a request to stop by this long is taken to have declined it.
@@ -58,9 +61,9 @@ class Supervisor {
   }
 
   int run() {
-    while (!child_exit_) {
+    for (int64_t ticks = 0; !child_exit_; ++ticks) {
       siginfo_t signal{};
-      sigtimedwait(&signals_, &signal, &tick);
+      sigtimedwait(&signals_, &signal, ticks < early_ticks ? &early_tick : &tick);
       // Trouble with the run folder, such as a full disk, must not part us from the command.
       try {
         if (signal.si_signo != 0 && signal.si_signo != SIGCHLD) pass_on(signal);

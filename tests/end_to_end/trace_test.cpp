@@ -111,6 +111,17 @@ TEST_F(TraceCommand, AMismatchThatDoesNotHangIsReportedAtOnceAndKept) {
   EXPECT_EQ(run_llmbench({"analyze", out, "--format", "json"}).out, read_file(out / "report.json"));
 }
 
+TEST_F(TraceCommand, ARankThatCrashesAtOnceIsStillBlamed) {
+  for (int attempt = 0; attempt < 10; ++attempt) {
+    std::filesystem::remove_all(out);
+    Process process(
+        command({llmbench_program, "serve", "--interactive", "--tp=2", "--fault=crash:rank=1"}), {},
+        "hello\n");
+    ASSERT_EQ(process.wait(), 3) << process.err();
+    EXPECT_EQ(root_cause()["culprits"], json{1}) << process.err();
+  }
+}
+
 TEST_F(TraceCommand, AnIdleServerIsNoFault) {
   const std::string orders = scratch / "orders";
   ASSERT_EQ(mkfifo(orders.c_str(), 0600), 0);
