@@ -64,14 +64,11 @@ class Supervisor {
     for (int64_t ticks = 0; !child_exit_; ++ticks) {
       siginfo_t signal{};
       sigtimedwait(&signals_, &signal, ticks < early_ticks ? &early_tick : &tick);
-      // Trouble with the run folder, such as a full disk, must not part us from the command.
-      try {
-        if (signal.si_signo != 0 && signal.si_signo != SIGCHLD) pass_on(signal);
+      if (signal.si_signo != 0 && signal.si_signo != SIGCHLD) pass_on(signal);
+      despite_trouble([this] {
         reap();
         if (!found_fault_) watch();
-      } catch (const std::exception& error) {
-        if (!std::exchange(warned_, true)) spdlog::warn("{}", error.what());
-      }
+      });
       if (found_fault_ && options_.kill_on_fault) {
         kill_descendants();
         break;
@@ -90,13 +87,23 @@ class Supervisor {
 
  private:
   void pass_on(const siginfo_t& signal) {
+    // First, so that the command's way of shutting down is not judged.
+    if (!found_fault_ && !asked_to_stop_ns_ && signal.si_signo != SIGUSR1 &&
+        signal.si_signo != SIGUSR2) {
+      asked_to_stop_ns_ = now_ns();
+      despite_trouble([&] { job_->capture(Ending::interrupted); });
+    }
     // The terminal's signals have reached the command already.
     if (signal.si_code != SI_KERNEL) kill(child_, signal.si_signo);
-    if (found_fault_ || asked_to_stop_ns_ || signal.si_signo == SIGUSR1 ||
-        signal.si_signo == SIGUSR2)
-      return;
-    asked_to_stop_ns_ = now_ns();
-    job_->capture(Ending::interrupted);
+  }
+
+  // Trouble with the run folder, such as a full disk, must not part us from the command.
+  void despite_trouble(const std::function<void()>& work) {
+    try {
+      work();
+    } catch (const std::exception& error) {
+      if (!std::exchange(warned_, true)) spdlog::warn("{}", error.what());
+    }
   }
 
   void reap() {
