@@ -84,8 +84,11 @@ def intercept(
                 raise
             if result is None:
                 stage = trace.FINISHED
-        finally:
-            trace.leave(stage)  # even on KeyboardInterrupt, or no later call would be recorded
+            trace.leave(stage)
+        # Not `finally`, in which a signal handler could raise first and leave us inside for ever.
+        except BaseException:
+            trace.leave(stage)
+            raise
         if call and result is not None:
             follow(call, result)
         elif unreadable:  # and PyTorch could read them, so the fault is ours

@@ -89,20 +89,17 @@ def _wrap_wait(original: Callable[..., Any]) -> Callable[..., Any]:
         if call is None:
             return original(self, *args, **kwargs)
         ticket, _, any_source_group = call
-        stage = trace.POSTED  # until more is known, since a signal handler may raise anywhere
-        try:
+        try:  # around all of it, since a signal handler may raise anywhere
             trace.advance(ticket, trace.AWAITED)
             result = original(self, *args, **kwargs)
             if any_source_group:
                 _note_source(self, ticket, any_source_group)
-            stage = trace.FAILED if result is False else trace.FINISHED
-            return result
+            trace.advance(ticket, trace.FAILED if result is False else trace.FINISHED)
         except BaseException as error:
-            stage = trace.FINISHED if came_from_handler(error) else trace.FAILED
+            trace.advance(ticket, trace.FINISHED if came_from_handler(error) else trace.FAILED)
             follow_work(call, self)  # after a timeout, a second wait may yet succeed
             raise
-        finally:
-            trace.advance(ticket, stage)
+        return result
 
     return named_like_method(wait, "wait")
 
