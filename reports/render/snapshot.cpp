@@ -53,7 +53,7 @@ std::string describe_holders(const Pipe& pipe, bool readers) {
   std::set<int> seen;
   for (const PipeHolder& holder : pipe.holders) {
     if (holder.reads == readers && seen.insert(holder.pid).second)
-      names.push_back(fmt::format("{} (pid {})", holder.name, holder.pid));
+      names.push_back(describe_process(holder.name, holder.pid));
   }
   return names.empty() ? "no process that could be seen" : join_some(names, most_holders);
 }

@@ -12,5 +12,5 @@ endforeach()
 add_executable(print_snapshot print_snapshot.cpp)
 target_link_libraries(print_snapshot PRIVATE harness)
 
-llmbench_test(probe_test SOURCES probe_test.cpp LIBRARIES harness)
+llmbench_test(probe_test SOURCES probe_test.cpp ras_test.cpp LIBRARIES harness)
 add_dependencies(probe_test waiter waiter_unoptimized)

@@ -19,13 +19,11 @@
 #include "harness/probe/pipes.h"
 #include "harness/probe/process.h"
 #include "harness/probe/python_lines.h"
-#include "harness/probe/ras.h"
 #include "harness/probe/snapshot.h"
 #include "harness/probe/system_calls.h"
 #include "harness/probe/thread_image.h"
-#include "reports/readers/snapshot_file.h"
 #include "reports/render/snapshot.h"
-#include "tests/support/process.h"
+#include "tests/probe/support.h"
 #include "tests/support/socket.h"
 
 namespace llmbench::harness {
@@ -37,18 +35,6 @@ using namespace reports;
 using namespace testing;
 using test::eventually;
 using test::Process;
-
-const std::filesystem::path programs = test::build_dir / "tests" / "probe";
-// Long enough for a loaded machine. It returns as soon as it is done.
-constexpr SnapshotOptions patient{.interval = 200ms, .budget = 60s};
-
-Deadline in_a_minute() {
-  return std::chrono::steady_clock::now() + 1min;
-}
-
-char state_of(pid_t pid) {
-  return process_status(pid).value().state;
-}
 
 // "read_byte:52" for each frame in waiter.cpp that is not a part of the standard library.
 std::vector<std::string> own_frames(const Stack& stack) {
@@ -492,96 +478,6 @@ TEST(ProcessName, IsAPythonProgramsScriptOrModuleAndNoOtherArgument) {
   }
 }
 
-// A listening socket that a job inherits, or does not, and that the test answers on.
-class Ras : public Test {
- protected:
-  enum class Holder { job, outsider };
-
-  void start(Holder holder) {
-    listener_.emplace(socket(AF_INET, SOCK_STREAM | (holder == Holder::job ? 0 : SOCK_CLOEXEC), 0));
-    sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    socklen_t size = sizeof address;
-    ASSERT_EQ(bind(listener_->get(), reinterpret_cast<sockaddr*>(&address), size), 0);
-    ASSERT_EQ(listen(listener_->get(), 8), 0);
-    getsockname(listener_->get(), reinterpret_cast<sockaddr*>(&address), &size);
-    address_ = address;
-    job_.emplace(std::vector<std::string>{programs / "waiter", "sleep", "none"},
-                 Process::Environment{
-                     {"NCCL_RAS_ADDR", fmt::format("localhost:{}", ntohs(address.sin_port))}});
-    ASSERT_TRUE(eventually(
-        [&] { return process_name(job_->pid()) == "waiter" && state_of(job_->pid()) == 'S'; }));
-  }
-
-  // Returns what it was asked last. Connections that the client has given up on are passed over.
-  std::future<std::string> answer(std::string status) {
-    return std::async(std::launch::async, [this, status = std::move(status)]() -> std::string {
-      while (has_caller(30'000)) {
-        test::Socket client(accept(listener_->get(), nullptr, nullptr));
-        if (client.read_through("\n") != "CLIENT PROTOCOL 2\n") continue;
-        client.write("SERVER PROTOCOL 2\n");
-        if (!client.read_through("\n").starts_with("TIMEOUT ")) continue;
-        client.write("OK\n");
-        std::string command = client.read_through("\n");
-        client.write(status);
-        return command;
-      }
-      return "";
-    });
-  }
-
-  bool has_caller(int milliseconds = 0) const {
-    pollfd polled{.fd = listener_->get(), .events = POLLIN};
-    return poll(&polled, 1, milliseconds) > 0;
-  }
-
-  RasAnswer ask() const { return ask_ras(std::array{job_->pid()}, in_a_minute()); }
-
-  std::optional<OwnedFd> listener_;
-  sockaddr_in address_{};
-  std::optional<Process> job_;
-};
-
-TEST_F(Ras, StatusIsInTheSnapshot) {
-  start(Holder::job);
-  auto asked = answer("Job summary\n#0-0 MISMATCH\n");
-  const Snapshot snapshot = take_snapshot(std::array{job_->pid()}, patient);
-  EXPECT_EQ(asked.get(), "VERBOSE STATUS\n");
-  EXPECT_EQ(snapshot.ras_status, "Job summary\n#0-0 MISMATCH\n");
-  EXPECT_THAT(snapshot.missing, IsEmpty());
-}
-
-TEST_F(Ras, AnEndlessStatusIsCutShort) {
-  start(Holder::job);
-  [[maybe_unused]] const auto asked = answer(std::string(1 << 20, 'x'));
-  const RasAnswer reply = ask();
-  EXPECT_THAT(reply.status.size(), AllOf(Gt(0), Lt(300'000)));
-  EXPECT_THAT(reply.problem, HasSubstr("only a part"));
-}
-
-TEST_F(Ras, SilenceIsReported) {
-  start(Holder::job);
-  EXPECT_THAT(ask().problem, HasSubstr("gave no status"));
-  EXPECT_TRUE(has_caller());
-}
-
-TEST_F(Ras, ASocketOutsideTheJobIsLeftAlone) {
-  start(Holder::outsider);
-  EXPECT_THAT(ask(), FieldsAre("", ""));
-  EXPECT_FALSE(has_caller());
-}
-
-TEST_F(Ras, APortThatAnotherJobSharesIsLeftAlone) {
-  start(Holder::job);
-  const OwnedFd other(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  const int on = 1;
-  for (const int fd : {listener_->get(), other.get()})
-    setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &on, sizeof on);
-  ASSERT_EQ(bind(other.get(), reinterpret_cast<sockaddr*>(&address_), sizeof address_), 0);
-  ASSERT_EQ(listen(other.get(), 8), 0);
-  EXPECT_THAT(ask().problem, HasSubstr("outside the job"));
-  EXPECT_FALSE(has_caller());
-}
-
 TEST(PythonLines, FollowEachVersionsTable) {
   EXPECT_EQ(python_line(8, "\x00\x01\x08\x02\x06\xfd"sv, 10, 8), 13);
   EXPECT_EQ(python_line(9, "\x00\x01\x08\x02\x06\xfd"sv, 10, 14), 10);
@@ -594,76 +490,6 @@ TEST(PythonLines, FollowEachVersionsTable) {
   EXPECT_EQ(python_line(12, table, 200, 6), 101);
   EXPECT_EQ(python_line(12, table, 200, 8), 0);
   EXPECT_EQ(python_line(12, "\xe8\x7f\x7f\x7f\x7f\x7f\x7f\x7f"sv, 200, 0), 0);
-}
-
-Snapshot three_ranks() {
-  const ThreadSnapshot idle{.name = "pool",
-                            .state = 'S',
-                            .call = SystemCall{"futex", Waiting::for_futex},
-                            .native = {{"wait", "", 0, "/lib/libc.so.6", 0x10}}};
-  Snapshot snapshot{.host = "node", .interval_ns = 500'000'000, .missing = {"Nothing\x1b[2J."}};
-  for (const int rank : {0, 1, 2}) {
-    ProcessSnapshot process{
-        .pid = 100 + rank, .name = "serve.py", .rank = rank, .threads = {idle, idle, idle}};
-    process.threads[0].tid = process.pid;
-    process.threads[0].python = {{"forward", "/srv/model.py", 88}};
-    snapshot.processes.push_back(process);
-  }
-  ThreadSnapshot& odd = snapshot.processes[1].threads[0];
-  odd.call = {"read",
-              Waiting::to_read,
-              {{0, Descriptor::Kind::pipe, "pipe:[7]", false, true,
-                Pipe{0, 65536, {{99, "torchrun", 5, false}}}}}};
-  odd.python = {{"ask", "/srv/serve.py", 61}};
-  return snapshot;
-}
-
-TEST(SnapshotText, MergesWhatIsAlike) {
-  EXPECT_EQ(render_snapshot(three_ranks()), R"(3 processes on node, seen twice, 0.5 s apart
-
-serve.py, rank 0 (pid 100)
-and likewise rank 2 (pid 102)
-  main thread: waiting in futex; it never woke
-      wait, libc.so.6+0x10
-    Python:
-      forward, model.py:88
-  2 threads (pool): idle in libraries
-
-serve.py, rank 1 (pid 101)
-  main thread: waiting in read on standard input (pipe:[7]); it never woke
-    The pipe holds 0 of 65,536 bytes, and is open for writing in torchrun (pid 99).
-      wait, libc.so.6+0x10
-    Python:
-      ask, serve.py:61
-  2 threads (pool): idle in libraries
-
-Not seen:
-  Nothing\x1b[2J.
-)");
-}
-
-TEST(SnapshotFile, ComesBackAsItWasWritten) {
-  const test::TempDir folder;
-  std::vector<std::string> notes;
-  EXPECT_FALSE(read_snapshot(folder / "first.json", notes));
-  write_snapshot(folder / "first.json", three_ranks());
-  const Snapshot read = read_snapshot(folder / "first.json", notes).value();
-  write_snapshot(folder / "second.json", read);
-  EXPECT_EQ(test::read_file(folder / "second.json"), test::read_file(folder / "first.json"));
-  EXPECT_EQ(render_snapshot(read), render_snapshot(three_ranks()));
-  EXPECT_THAT(notes, IsEmpty());
-}
-
-TEST(SnapshotFile, DamageGivesANote) {
-  const test::TempDir folder;
-  const std::string start = R"({"format": "llmbench-snapshot", "version": )";
-  for (const std::string& text :
-       {std::string(), std::string("[]"), start, start + "2}", start + R"(1, "processes": 3})",
-        start + R"(1, "processes": [{"pid": 1e99}]})", std::string(100'000, '[')}) {
-    std::vector<std::string> notes;
-    EXPECT_FALSE(read_snapshot(folder.write("snapshot.json", text), notes));
-    EXPECT_THAT(notes, ElementsAre(StartsWith("snapshot.json was ignored: ")));
-  }
 }
 
 }  // namespace

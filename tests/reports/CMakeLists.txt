@@ -1,1 +1,2 @@
-llmbench_test(reports_test SOURCES causes_test.cpp diagnose_test.cpp report_test.cpp LIBRARIES reports)
+llmbench_test(reports_test
+  SOURCES causes_test.cpp diagnose_test.cpp report_test.cpp snapshot_test.cpp LIBRARIES reports)
