@@ -121,6 +121,7 @@ class ScenarioRun {
     loop_.every(tick, [this] {
       if (!ending_) load_ ? watch_load() : watch_startup();
     });
+    if (job_) watch_first_moments();
     watch_startup();
     loop_.run_until([&] { return ending_ || link_.probe().ready(); });
     if (!ending_) send_load();
@@ -192,6 +193,13 @@ class ScenarioRun {
     // A mismatch need not hang, and tokens may have come while it was examined.
     if (ending_ == Ending::diverged && job_->stands_still()) return Outcome::hung;
     return ending_ == Ending::exited ? Outcome::failed : Outcome::interrupted;
+  }
+
+  // A rank's status can be had only if it was seen alive, and a server may die within a tick.
+  void watch_first_moments() {
+    if (load_ || ending_ || Duration(now_ns() - started_ns_) > 500ms) return;
+    std::ranges::copy(job_->observe(), std::back_inserter(startup_exits_));
+    loop_.at(now_ns() + Duration(2ms).count(), [this] { watch_first_moments(); });
   }
 
   void watch_startup() {

@@ -14,6 +14,7 @@ namespace llmbench::reports {
 namespace {
 
 constexpr uint8_t result_system_error = 2;
+constexpr uint64_t nccl_buffer_bytes = 4 << 20;  // for one connection, by default
 constexpr uint64_t gibibyte = uint64_t{1} << 30;
 
 struct Symptom {
@@ -85,8 +86,8 @@ std::optional<Finding> find_shm_exhaustion(const Evidence& evidence) {
   const SharedMemory shm = worst_of_the_end(
       samples, has_exits ? evidence.run->exits[0].time_ns : samples.back().time_ns);
   const bool overclaimed = shm.claimed_bytes > shm.capacity_bytes;
-  if (!overclaimed && shm.free_bytes > shm.capacity_bytes / 50 && !symptom->names_shm)
-    return std::nullopt;
+  const bool seen = overclaimed || shm.free_bytes <= shm.capacity_bytes / 50 || symptom->names_shm;
+  if (!seen && shm.capacity_bytes >= nccl_buffer_bytes) return std::nullopt;
 
   // Twice what is known to be needed, and no less than the gigabyte that NCCL's manual asks for.
   const uint64_t known = std::min(std::max(shm.claimed_bytes, shm.capacity_bytes), UINT64_MAX / 8);
@@ -110,6 +111,11 @@ std::optional<Finding> find_shm_exhaustion(const Evidence& evidence) {
                             "emptyDir with `medium: Memory` on /dev/shm.",
                             shortage.shm_size)};
   for (const auto& [number, rank] : evidence.ranks) finding.involved.push_back(number);
+  if (!seen) {
+    finding.evidence.emplace_back(
+        "This is inferred: no sample caught it full, but it is smaller than one of NCCL's "
+        "buffers.");
+  }
   if (overclaimed) {
     finding.evidence.emplace_back(
         "Its segments were sized but not reserved, as NCCL 2.12 to 2.18 does it, so start-up "

@@ -371,6 +371,10 @@ TEST(Shm, ABusErrorIsPutDownToItOnlyIfItWasFull) {
   EXPECT_EQ(job.finding().shm->needed_bytes, 700 * mebibyte);
   EXPECT_EQ(job.finding().shm->free_bytes, 0);
   EXPECT_THAT(job.finding().advice, HasSubstr("--shm-size=2g"));
+
+  samples = {{0, mebibyte, mebibyte, 0}};
+  EXPECT_THAT(job.finding().evidence, Contains(HasSubstr("This is inferred")))
+      << "too small for any job";
 }
 
 // Waves of requests, the last of which hangs.
