@@ -85,7 +85,10 @@ std::map<std::string, PipeGauges::Writers> PipeGauges::find_writers(std::span<co
 
 // The kernel does not say who wrote to a pipe, but it counts all that each process writes. The
 // growth is put down to the one whose count rose by the nearest amount.
-void PipeGauges::choose_writer(Pipe& pipe, Writers writers, int64_t growth) {
+void PipeGauges::choose_writer(Pipe& pipe, Writers writers, int64_t new_growth) {
+  // A write that falls within a survey shows in the level first, and in its writer's count next
+  // time.
+  const int64_t growth = new_growth + pipe.unexplained_bytes;
   Writer* nearest = nullptr;
   int64_t nearest_distance = 0;
   for (auto& [pid, writer] : writers) {
@@ -101,6 +104,7 @@ void PipeGauges::choose_writer(Pipe& pipe, Writers writers, int64_t growth) {
     }
   }
   if (nearest != nullptr) nearest->suspected_bytes += growth;
+  pipe.unexplained_bytes = nearest == nullptr ? std::max<int64_t>(new_growth, 0) : 0;
   pipe.writers = std::move(writers);
   const auto& [pid, writer] = *std::ranges::max_element(
       pipe.writers, {}, [](const auto& entry) { return entry.second.suspected_bytes; });

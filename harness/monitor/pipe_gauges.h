@@ -31,11 +31,12 @@ class PipeGauges {
     reports::ResourceSeries series{reports::Resource::pipe};
     Writers writers;
     int64_t surveyed_level = 0;
+    int64_t unexplained_bytes = 0;  // of the last survey's growth
     int64_t level_when_readers_were_sought = 0;
   };
 
   static std::map<std::string, Writers> find_writers(std::span<const pid_t> pids);
-  static void choose_writer(Pipe& pipe, Writers writers, int64_t growth);
+  static void choose_writer(Pipe& pipe, Writers writers, int64_t new_growth);
   void name_readers();
 
   std::map<std::string, Pipe> pipes_;  // by their links in /proc/PID/fd
