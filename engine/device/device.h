@@ -15,6 +15,7 @@
 
 #include "engine/device/nccl_library.h"
 #include "engine/device/sampling.h"
+#include "engine/device/weight_type.h"
 
 namespace llmbench::engine {
 
@@ -32,11 +33,33 @@ struct Tensor {
   size_t size() const { return static_cast<size_t>(rows) * cols; }
 };
 
-// The weights of a linear layer, [outputs, inputs], in the type and layout that the device likes.
-struct Matrix {
-  Buffer data;
+// What follows a linear layer. It is known at loading, so that a device can fuse the two.
+enum class Activation {
+  none,
+  gelu,    // by the tanh formula
+  swiglu,  // the outputs are gates and then as many values: silu(gate) * value
+};
+
+struct MatrixShape {
   int outputs = 0;
   int inputs = 0;
+  WeightType type = WeightType::bf16;  // one that holds every weight exactly
+  Activation activation = Activation::none;
+
+  constexpr int results() const { return activation == Activation::swiglu ? outputs / 2 : outputs; }
+};
+
+// A linear layer, with its weights [outputs, inputs] in the type and layout that the device likes.
+struct Matrix : MatrixShape {
+  Buffer data;
+  Buffer bias;  // a float for each output, or null
+};
+
+// A LayerNorm if it has a bias, and otherwise an RMSNorm. Both buffers hold floats.
+struct Norm {
+  Buffer weight;
+  Buffer bias;
+  float epsilon = 0;
 };
 
 // A rank's share of the attention heads. Its query heads need not start or end with a KV group.
@@ -90,13 +113,16 @@ class Device {
   // Also the type of the KV cache.
   virtual ncclDataType_t activation_type() const = 0;
   virtual size_t activation_bytes() const = 0;
+  // What a weight of this type takes once it is loaded.
+  virtual size_t weight_bytes(WeightType type) const = 0;
   // Throws the cause if its attention cannot take such heads.
   virtual void require_support(const HeadLayout& /*heads*/) const {}
 
   // Throws OutOfDeviceMemory. Buffers and graphs must not outlive the device.
   virtual Buffer allocate(size_t bytes) = 0;
-  using RowReader = std::function<void(int output, std::span<uint16_t> bf16_weights)>;
-  virtual Matrix load_matrix(int outputs, int inputs, const RowReader& read_row) = 0;
+  using RowReader = std::function<void(int output, std::span<float> weights)>;
+  // Reads each row once, in order. The caller adds the bias.
+  virtual Matrix load_matrix(const MatrixShape& shape, const RowReader& read_row) = 0;
 
   // The host's side of a copy is in use until synchronize().
   virtual void upload(void* to, const void* from, size_t bytes) = 0;
@@ -112,19 +138,23 @@ class Device {
 
   // Row `token - first_token` of `table`, or zeros for a token that another rank holds.
   virtual void embed(const Matrix& table, int first_token, const Batch& batch, Tensor out) = 0;
-  // residual += delta; out = rms_norm(residual) * weight. `out` may be `delta`.
-  virtual void add_and_norm(Tensor residual, Tensor delta, const float* weight, float epsilon,
-                            Tensor out) = 0;
-  virtual void norm(Tensor in, const float* weight, float epsilon, Tensor out) = 0;
+  // residual += delta; out = norm(residual). `out` may be `delta`.
+  virtual void add_and_norm(Tensor residual, Tensor delta, const Norm& norm, Tensor out) = 0;
+  // `out` may be `in`.
+  virtual void norm(Tensor in, const Norm& norm, Tensor out) = 0;
+  // out = in * transpose(weights) + bias, for a matrix with no activation.
   virtual void linear(Tensor in, const Matrix& weights, Tensor out) = 0;
+  // The same and then the activation. `scratch` has room for the outputs before it.
+  virtual void linear_and_activate(Tensor in, const Matrix& weights, Tensor scratch,
+                                   Tensor out) = 0;
   // Rotates the queries and keys of `qkv` in place, and writes the keys and values to the cache.
-  // `frequencies` has head_dim / 2 entries.
+  // `frequencies` has head_dim / 2 entries, or is null for no rotation.
   virtual void rotate_and_cache(Tensor qkv, const HeadLayout& heads, const float* frequencies,
                                 const Batch& batch, void* kv_cache) = 0;
-  virtual void attend(Tensor qkv, const HeadLayout& heads, const Batch& batch, const void* kv_cache,
-                      Tensor out) = 0;
-  // Each row of `gate_up` is its gates, then its values: out = silu(gate) * value.
-  virtual void swiglu(Tensor gate_up, Tensor out) = 0;
+  // `slopes` is null, or has ALiBi's for each of this rank's query heads: a scaled score gains
+  // slope * (the key's position - the query's).
+  virtual void attend(Tensor qkv, const HeadLayout& heads, const float* slopes, const Batch& batch,
+                      const void* kv_cache, Tensor out) = 0;
   virtual void select_rows(Tensor in, const int32_t* rows, Tensor out) = 0;
   // `shard` holds the logits of the tokens from `first_token` on.
   virtual void apply_penalties(Tensor shard, int first_token, const Batch& batch) = 0;
@@ -139,8 +169,12 @@ class Device {
 
 struct DeviceOptions {
   std::string kind = "auto";  // auto, cpu or cuda
-  // These three apply to GPUs alone.
-  std::string dtype = "bf16";  // or f16
+  // auto, bf16, f16 or f32. A GPU holds everything in bf16 or f16. The CPU keeps the checkpoint's
+  // weights, and with f32 never rounds an activation.
+  std::string dtype = "auto";
+  int threads = 0;  // of a CPU rank; zero shares the cores out among `local_ranks`
+  int local_ranks = 1;
+  // These two apply to GPUs alone.
   bool graphs = true;
   bool share_gpu = false;  // ranks may outnumber the GPUs
 
