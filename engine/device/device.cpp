@@ -39,7 +39,7 @@ std::string choose_device(const DeviceOptions& options, int local_ranks,
 }
 
 std::unique_ptr<Device> open_device(const DeviceOptions& options, int local_rank) {
-  if (options.kind == "cpu") return open_cpu_device(options.library_folder);
+  if (options.kind == "cpu") return open_cpu_device(options);
   return load_cuda_back_end(options.library_folder).open(options, local_rank);
 }
 

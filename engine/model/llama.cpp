@@ -69,18 +69,16 @@ Llama::Workspace Llama::make_workspace(int max_rows, int cols) {
 void Llama::forward(const Batch& batch) {
   const Tensor residual = residual_.rows(batch.token_count);
   const Tensor hidden = hidden_.rows(batch.token_count);
-  const float epsilon = config_.rms_norm_eps;
 
   embed(batch, residual);
-  device_.norm(residual, floats(weights_.layers[0].attention_norm), epsilon, hidden);
+  device_.norm(residual, weights_.layers[0].attention_norm, hidden);
   for (int layer = 0; layer < config_.layers; ++layer) {
     attention(layer, batch, hidden);
-    device_.add_and_norm(residual, hidden, floats(weights_.layers[layer].mlp_norm), epsilon,
-                         hidden);
+    device_.add_and_norm(residual, hidden, weights_.layers[layer].mlp_norm, hidden);
     mlp(layer, hidden);
-    const Buffer& next_norm = layer + 1 < config_.layers ? weights_.layers[layer + 1].attention_norm
-                                                         : weights_.final_norm;
-    device_.add_and_norm(residual, hidden, floats(next_norm), epsilon, hidden);
+    const Norm& next_norm = layer + 1 < config_.layers ? weights_.layers[layer + 1].attention_norm
+                                                       : weights_.final_norm;
+    device_.add_and_norm(residual, hidden, next_norm, hidden);
   }
   if (batch.logit_count > 0) unembed(batch, hidden);
 }
@@ -99,7 +97,7 @@ void Llama::attention(int layer, const Batch& batch, Tensor hidden) {
   device_.linear(hidden, weights_.layers[layer].qkv, qkv);
   device_.rotate_and_cache(qkv, sharding_.heads, floats(weights_.rope_frequencies), batch,
                            kv_cache);
-  device_.attend(qkv, sharding_.heads, batch, kv_cache, attended);
+  device_.attend(qkv, sharding_.heads, nullptr, batch, kv_cache, attended);
   device_.linear(attended, weights_.layers[layer].attention_out, hidden);
   group_.all_reduce(hidden.data, hidden.size(), device_.activation_type(), ncclSum);
 }
@@ -108,8 +106,7 @@ void Llama::mlp(int layer, Tensor hidden) {
   const NvtxRange range("mlp");
   const Tensor gate_up = gate_up_.rows(hidden.rows);
   const Tensor gated = gated_.rows(hidden.rows);
-  device_.linear(hidden, weights_.layers[layer].gate_up, gate_up);
-  device_.swiglu(gate_up, gated);
+  device_.linear_and_activate(hidden, weights_.layers[layer].gate_up, gate_up, gated);
   device_.linear(gated, weights_.layers[layer].down, hidden);
   group_.all_reduce(hidden.data, hidden.size(), device_.activation_type(), ncclSum);
 }

@@ -18,36 +18,39 @@ class Loader {
   };
 
   // Fuses the parts into one matrix. Outputs past the end of a tensor are zero.
-  Matrix column_parallel(const std::vector<Part>& parts) const {
+  Matrix column_parallel(const std::vector<Part>& parts,
+                         Activation activation = Activation::none) const {
     const int inputs = checkpoint_.config().hidden_size;
     std::vector<std::pair<StoredTensor, int>> rows;
     for (const Part& part : parts) {
       const StoredTensor tensor = checkpoint_.matrix(part.name, part.total_outputs, inputs);
       for (int i = 0; i < part.outputs.size; ++i) rows.emplace_back(tensor, part.outputs.first + i);
     }
-    const auto read_row = [&](int output, std::span<uint16_t> weights) {
+    const auto read_row = [&](int output, std::span<float> weights) {
       const auto& [tensor, row] = rows[output];
       if (row < tensor.rows) {
-        tensor.read_bf16(row, 0, weights);
+        tensor.read_f32(row, 0, weights);
       } else {
         std::ranges::fill(weights, 0);
       }
     };
-    return device_.load_matrix(static_cast<int>(rows.size()), inputs, read_row);
+    return device_.load_matrix(
+        {static_cast<int>(rows.size()), inputs, rows[0].first.type, activation}, read_row);
   }
 
   Matrix row_parallel(const std::string& name, int total_inputs, Slice inputs) const {
     const int outputs = checkpoint_.config().hidden_size;
     const StoredTensor tensor = checkpoint_.matrix(name, outputs, total_inputs);
-    return device_.load_matrix(outputs, inputs.size, [&](int output, std::span<uint16_t> weights) {
-      tensor.read_bf16(output, inputs.first, weights);
-    });
+    return device_.load_matrix({outputs, inputs.size, tensor.type},
+                               [&](int output, std::span<float> weights) {
+                                 tensor.read_f32(output, inputs.first, weights);
+                               });
   }
 
-  Buffer norm(const std::string& name) const {
+  Norm norm(const std::string& name) const {
     std::vector<float> weights(checkpoint_.config().hidden_size);
     checkpoint_.vector(name, std::ssize(weights)).read_f32(0, 0, weights);
-    return upload(weights);
+    return {upload(weights), nullptr, checkpoint_.config().rms_norm_eps};
   }
 
   Buffer upload(std::span<const float> values) const {
@@ -80,7 +83,8 @@ LayerWeights load_layer(const Loader& load, const ModelConfig& config, const Sha
       .mlp_norm = load.norm(name("post_attention_layernorm")),
       .gate_up =
           load.column_parallel({{name("mlp.gate_proj"), config.intermediate_size, sharding.mlp},
-                                {name("mlp.up_proj"), config.intermediate_size, sharding.mlp}}),
+                                {name("mlp.up_proj"), config.intermediate_size, sharding.mlp}},
+                               Activation::swiglu),
       .down = load.row_parallel(name("mlp.down_proj"), config.intermediate_size, sharding.mlp),
   };
 }

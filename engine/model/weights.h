@@ -11,10 +11,10 @@ namespace llmbench::engine {
 // Column-parallel matrices hold a slice of the outputs, and need no communication. Row-parallel
 // ones hold a slice of the inputs, so their results must be summed over the ranks.
 struct LayerWeights {
-  Buffer attention_norm;
+  Norm attention_norm;
   Matrix qkv;            // column-parallel
   Matrix attention_out;  // row-parallel
-  Buffer mlp_norm;
+  Norm mlp_norm;
   Matrix gate_up;  // column-parallel
   Matrix down;     // row-parallel
 };
@@ -27,7 +27,7 @@ struct Weights {
 
   Matrix embedding;
   std::vector<LayerWeights> layers;
-  Buffer final_norm;
+  Norm final_norm;
   Matrix untied;
   Buffer rope_frequencies;
 };

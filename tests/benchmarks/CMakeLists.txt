@@ -21,3 +21,6 @@ target_link_libraries(load_server PRIVATE fmt::fmt)
 
 add_executable(postmortem_traces postmortem_traces.cpp)
 target_link_libraries(postmortem_traces PRIVATE CLI11::CLI11 synthetic_job)
+
+add_executable(engine_bandwidth engine_bandwidth.cpp)
+target_link_libraries(engine_bandwidth PRIVATE Threads::Threads)

@@ -1,8 +1,10 @@
 add_library(thread_ranks STATIC thread_ranks.cpp)
 target_link_libraries(thread_ranks PUBLIC engine_runtime test_support)
 
+llmbench_test(cpu_test SOURCES kernels_test.cpp sampler_test.cpp threads_test.cpp LIBRARIES engine_device)
+
 llmbench_test(engine_test
-  SOURCES kernels_test.cpp model_test.cpp scheduler_test.cpp LIBRARIES thread_ranks)
+  SOURCES model_test.cpp scheduler_test.cpp LIBRARIES thread_ranks)
 
 llmbench_test(server_test
   SOURCES faults_test.cpp launcher_test.cpp server.cpp server_test.cpp

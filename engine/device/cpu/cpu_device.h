@@ -8,6 +8,6 @@
 namespace llmbench::engine {
 
 // One thread of compute, with f32 activations and hostccl for collectives.
-std::unique_ptr<Device> open_cpu_device(const std::filesystem::path& library_folder);
+std::unique_ptr<Device> open_cpu_device(const DeviceOptions& options);
 
 }  // namespace llmbench::engine

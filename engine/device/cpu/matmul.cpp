@@ -1,10 +1,6 @@
-// Weights are packed in panels of two vectors' worth of outputs: [panel][input][lane], each 32-bit
-// lane holding the bf16 weights of outputs `lane` and `lane + lanes`. One load, a shift and a mask
-// then give two vectors of f32, and a panel is read from memory in order.
-
 #include <algorithm>
 #include <array>
-#include <bit>
+#include <cstring>
 
 #include "engine/device/cpu/kernels.h"
 
@@ -12,91 +8,330 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engine/device/cpu/matmul.cpp"
 #include <hwy/foreach_target.h>
-#include <hwy/highway.h>
+// foreach_target.h must come first.
+#include "engine/device/cpu/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace llmbench::engine::cpu::HWY_NAMESPACE {
 
-namespace hn = hwy::HWY_NAMESPACE;
+constexpr hn::RebindToUnsigned<F32> u32;
+using Words = hn::Vec<decltype(u32)>;
+constexpr int cache_line = 64;
+constexpr bool is_avx512 = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3;
 
-constexpr hn::ScalableTag<float> f32;
-constexpr hn::ScalableTag<uint32_t> u32;
-constexpr int lanes = static_cast<int>(hn::MaxLanes(f32));
-constexpr int panel_width = 2 * lanes;
+HWY_INLINE Floats even_of(Words pairs) {
+  return hn::BitCast(f32, hn::ShiftLeft<16>(pairs));
+}
 
-int target_panel_width() {
-  return panel_width;
+HWY_INLINE Floats odd_of(Words pairs) {
+  return hn::BitCast(f32, hn::And(pairs, hn::Set(u32, 0xffff0000U)));
+}
+
+// A format says how to multiply by a panel's weights for one pair of inputs, in one or two terms.
+// Each term has a value for each row, and two vectors of weights.
+struct InFloats {
+  using Value = float;
+  static constexpr int terms = 2;
+
+  static HWY_INLINE Floats spread(const float* value) { return hn::Set(f32, *value); }
+  static HWY_INLINE Floats add_product(Floats value, Floats weights, Floats sum) {
+    return hn::MulAdd(value, weights, sum);
+  }
+};
+
+struct F32Weights : InFloats {
+  static constexpr int pair_bytes = 16 * lanes;
+
+  static HWY_INLINE Floats load(const std::byte* pair, int term, int half) {
+    return hn::Load(f32, reinterpret_cast<const float*>(pair) + (2 * term + half) * lanes);
+  }
+};
+
+struct F16Weights : InFloats {
+  static constexpr int pair_bytes = 8 * lanes;
+
+  static HWY_INLINE Floats load(const std::byte* pair, int term, int half) {
+    const auto* first = reinterpret_cast<const hwy::float16_t*>(pair) + (2 * term + half) * lanes;
+    return hn::PromoteTo(f32, hn::Load(hn::Rebind<hwy::float16_t, F32>(), first));
+  }
+};
+
+struct Bf16Products {
+  using Value = uint32_t;
+  static constexpr int terms = 1;
+  static constexpr int pair_bytes = 8 * lanes;
+
+  static HWY_INLINE Words spread(const uint32_t* values) {
+    uint32_t pair = 0;
+    std::memcpy(&pair, values, sizeof pair);  // they were written as halves
+    return hn::Set(u32, pair);
+  }
+  static HWY_INLINE Words load(const std::byte* pair, int /*term*/, int half) {
+    return hn::Load(u32, reinterpret_cast<const uint32_t*>(pair) + half * lanes);
+  }
+  static HWY_INLINE Floats add_product(Words values, Words weights, Floats sum) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+    // Highway 1.0 has no target that includes this instruction.
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(values.raw), "v"(weights.raw));
+    return sum;
+#else
+    return hn::MulAdd(even_of(values), even_of(weights),
+                      hn::MulAdd(odd_of(values), odd_of(weights), sum));
+#endif
+  }
+};
+
+struct Bf16Weights : InFloats {
+  static constexpr int pair_bytes = Bf16Products::pair_bytes;
+
+  static HWY_INLINE Floats load(const std::byte* pair, int term, int half) {
+    const Words both = Bf16Products::load(pair, 0, half);
+    return term == 0 ? even_of(both) : odd_of(both);
+  }
+};
+
+struct Product {
+  const void* in;  // [rows, row_terms] of the format's values
+  size_t row_terms;
+  const PackedWeights& weights;
+  float* out;
+};
+
+// Some adjacent rows by some evenly spaced panels.
+struct Tile {
+  int first_row;
+  int first_panel;
+  int panel_step = 0;
+  // Weights that are needed next. They are fetched at this many bytes for each pair of inputs.
+  const std::byte* ahead = nullptr;
+  size_t ahead_step = 0;
+};
+
+HWY_INLINE Floats times_sigmoid(Floats value, Floats of) {
+  return value / (hn::Set(f32, 1) + flushed_exp(f32, hn::Min(hn::Neg(of), hn::Set(f32, 80))));
+}
+
+// (1 + tanh(x)) / 2 is sigmoid(2x).
+HWY_INLINE Floats gelu(Floats x) {
+  const Floats cubic = hn::MulAdd(x * x, hn::Set(f32, 0.044715F), hn::Set(f32, 1)) * x;
+  return times_sigmoid(x, cubic * hn::Set(f32, 2 * 0.7978845608F));
+}
+
+// Adds the bias to a panel's `sums`, which are [rows, 2 x lanes], activates them and stores them.
+HWY_NOINLINE void finish(const Product& product, int first_row, int rows, int panel, float* sums) {
+  const PackedWeights& weights = product.weights;
+  const Activation activation = weights.shape.activation;
+  const size_t results = weights.shape.results();
+  const int first = panel * weights.results_per_panel();
+  const int width = std::min(weights.results_per_panel(), weights.shape.results() - first);
+  HWY_ALIGN float bias[2 * lanes] = {};
+  if (weights.bias != nullptr) {
+    std::copy_n(weights.bias + first, width, bias);
+    if (activation == Activation::swiglu) {
+      std::copy_n(weights.bias + results + first, width, bias + lanes);
+    }
+  }
+
+  float* out = product.out + first_row * results + first;
+  for (int row = 0; row < rows; ++row, sums += 2 * lanes, out += results) {
+    Floats low = hn::Load(f32, sums) + hn::Load(f32, bias);
+    Floats high = hn::Load(f32, sums + lanes) + hn::Load(f32, bias + lanes);
+    if (activation == Activation::swiglu) {
+      low = times_sigmoid(low, low) * high;
+    } else if (activation == Activation::gelu) {
+      low = gelu(low);
+      high = gelu(high);
+    }
+    const bool whole_vectors = width % lanes == 0;
+    float* to = whole_vectors ? out : sums;
+    hn::StoreU(low, f32, to);
+    if (width > lanes) hn::StoreU(high, f32, to + lanes);
+    if (!whole_vectors) std::copy_n(sums, width, out);
+  }
+}
+
+// Keeps rows x panels x 2 vectors of sums in registers.
+template <typename Format, int rows, int panels>
+void multiply_tile(const Product& product, const Tile& tile) {
+  const size_t row_terms = product.row_terms;
+  const auto* in = static_cast<const Format::Value*>(product.in) + tile.first_row * row_terms;
+  const size_t panel_bytes = product.weights.panel_bytes();
+  const size_t to_next_panel = tile.panel_step * panel_bytes;
+  const std::byte* pair = product.weights.data + tile.first_panel * panel_bytes;
+  const std::byte* ahead = tile.ahead;
+
+  Floats sums[panels][rows][2];
+#pragma GCC unroll 6
+  for (int i = 0; i < panels * rows; ++i) {
+    sums[i / rows][i % rows][0] = sums[i / rows][i % rows][1] = hn::Zero(f32);
+  }
+  const auto add_term = [&](int term) HWY_ATTR __attribute__((always_inline)) {
+#pragma GCC unroll 6
+    for (int panel = 0; panel < panels; ++panel) {
+      const auto low = Format::load(pair + panel * to_next_panel, term, 0);
+      const auto high = Format::load(pair + panel * to_next_panel, term, 1);
+#pragma GCC unroll 6
+      for (int row = 0; row < rows; ++row) {
+        const auto value = Format::spread(in + row * row_terms + term);
+        sums[panel][row][0] = Format::add_product(value, low, sums[panel][row][0]);
+        sums[panel][row][1] = Format::add_product(value, high, sums[panel][row][1]);
+      }
+    }
+  };
+
+  for (size_t left = row_terms / Format::terms; left > 0; --left) {
+    if constexpr (panels == 1) {
+#pragma GCC unroll 4
+      for (int line = 0; line < Format::pair_bytes; line += cache_line) {
+        __builtin_prefetch(ahead + line);
+      }
+      ahead += tile.ahead_step;
+    }
+    add_term(0);
+    if constexpr (Format::terms == 2) {
+      asm volatile("" : "+r"(pair));  // Loading again is cheaper than the registers to keep them.
+      add_term(1);
+    }
+    in += Format::terms;
+    pair += Format::pair_bytes;
+  }
+  if (row_terms % Format::terms != 0) add_term(0);
+
+  HWY_ALIGN float stored[panels][rows * 2 * lanes];
+#pragma GCC unroll 12
+  for (int i = 0; i < panels * rows * 2; ++i) {
+    const int panel = i / (2 * rows);
+    const int part = i % (2 * rows);
+    hn::Store(sums[panel][part / 2][part % 2], f32, stored[panel] + part * lanes);
+  }
+  for (int panel = 0; panel < panels; ++panel) {
+    finish(product, tile.first_row, rows, tile.first_panel + panel * tile.panel_step,
+           stored[panel]);
+  }
+}
+
+constexpr int tile_rows = 6;
+
+struct Kernels {
+  using Kernel = void (*)(const Product&, const Tile&);
+  struct Wide {
+    Kernel kernel;
+    int panels;
+  };
+
+  size_t pair_bytes;
+  std::array<Kernel, tile_rows> narrow;  // by their rows, from 1
+  std::array<Wide, 3> wide;
+};
+
+template <typename Format>
+constexpr Kernels kernels_of{
+    Format::pair_bytes,
+    {multiply_tile<Format, 1, 1>, multiply_tile<Format, 2, 1>, multiply_tile<Format, 3, 1>,
+     multiply_tile<Format, 4, 1>, multiply_tile<Format, 5, 1>, multiply_tile<Format, 6, 1>},
+    {{{multiply_tile<Format, 1, 3>, 3},
+      {multiply_tile<Format, 2, 2>, 2},
+      {multiply_tile<Format, 3, 2>, 2}}}};
+
+// Memory sets the pace. A core reads it fastest as a few long streams at once, so the matrix is cut
+// into that many parts, and a tile takes a panel of each.
+void multiply_few_rows(const Kernels& kernels, const Product& product, int rows,
+                       ThreadPool& threads) {
+  const Kernels::Wide wide = kernels.wide[rows - 1];
+  const int panels = product.weights.panels();
+  const int part = (panels + wide.panels - 1) / wide.panels;
+  const auto cost = static_cast<int64_t>(product.weights.panel_bytes() * wide.panels);
+  threads.for_each(part, cost, [&](int first, int /*thread*/) {
+    if (first + (wide.panels - 1) * part < panels) return wide.kernel(product, {0, first, part});
+    for (int panel = first; panel < panels; panel += part) {
+      kernels.narrow[rows - 1](product, {0, panel, 0, product.weights.data});
+    }
+  });
+}
+
+// The multipliers set the pace. A band of rows stays in the second-level cache while the panels go
+// by, and a panel stays in the first while the band's tiles take turns, and fetch the next one.
+void multiply_many_rows(const Kernels& kernels, const Product& product, int rows,
+                        ThreadPool& threads) {
+  constexpr size_t band_bytes = 256 << 10;
+  const PackedWeights& weights = product.weights;
+  const int panels = weights.panels();
+  const int tiles = (rows + tile_rows - 1) / tile_rows;
+  const size_t tile_bytes = tile_rows * std::max<size_t>(product.row_terms, 1) * sizeof(float);
+  const int tiles_per_band = std::max(8, static_cast<int>(band_bytes / tile_bytes));
+  const int bands = (tiles + tiles_per_band - 1) / tiles_per_band;
+  const auto cost = static_cast<int64_t>(weights.panel_bytes() * rows / bands / 2);
+  threads.for_each(bands * panels, cost, [&](int item, int /*thread*/) {
+    const int panel = item % panels;
+    const int first = item / panels * tiles / bands;
+    const int end = (item / panels + 1) * tiles / bands;
+    const size_t ahead_step = (kernels.pair_bytes + end - first - 1) / (end - first);
+    const std::byte* ahead = weights.data + (panel + 1) * weights.panel_bytes();
+    for (int64_t tile = first; tile < end; ++tile, ahead += ahead_step * weights.input_pairs()) {
+      const auto row = static_cast<int>(tile * rows / tiles);
+      const auto height = (tile + 1) * rows / tiles - row;
+      kernels.narrow[height - 1](product, {row, panel, 0, ahead, ahead_step});
+    }
+  });
+}
+
+void multiply_with(const Kernels& kernels, const Product& product, int rows, ThreadPool& threads) {
+  if (rows == 0) return;
+  const bool few = rows <= std::ssize(kernels.wide);
+  (few ? multiply_few_rows : multiply_many_rows)(kernels, product, rows, threads);
+}
+
+void multiply(const float* in, int rows, const PackedWeights& weights, float* out,
+              ThreadPool& threads) {
+  const Product product{in, static_cast<size_t>(weights.shape.inputs), weights, out};
+  switch (weights.shape.type) {
+    case WeightType::bf16:
+      return multiply_with(kernels_of<Bf16Weights>, product, rows, threads);
+    case WeightType::f16:
+      return multiply_with(kernels_of<F16Weights>, product, rows, threads);
+    case WeightType::f32:
+      return multiply_with(kernels_of<F32Weights>, product, rows, threads);
+  }
+}
+
+// To nearest, ties to even.
+void round_to_bf16(const float* in, int size, uint16_t* out) {
+  for_each_vector(size, [&](auto d, size_t i) HWY_ATTR {
+    const hn::RebindToUnsigned<decltype(d)> words;
+    const hn::Rebind<uint16_t, decltype(d)> halves;
+    const auto bits = hn::BitCast(words, hn::LoadU(d, in + i));
+    const auto is_odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(words, 1));
+    const auto rounded = hn::ShiftRight<16>(bits + hn::Set(words, 0x7fff) + is_odd);
+    hn::StoreU(hn::TruncateTo(halves, rounded), halves, out + i);
+  });
+}
+
+void multiply_in_bf16(const float* in, int rows, const PackedWeights& weights, float* out,
+                      ThreadPool& threads, std::vector<uint16_t>& rounded) {
+  const int inputs = weights.shape.inputs;
+  const size_t pairs = weights.input_pairs();
+  if (rounded.size() < 2 * pairs * rows) rounded.resize(2 * pairs * rows);
+  threads.for_each(rows, 4 * inputs, [&](size_t row, int /*thread*/) {
+    rounded[2 * pairs * (row + 1) - 1] = 0;
+    round_to_bf16(in + row * inputs, inputs, &rounded[2 * pairs * row]);
+  });
+  multiply_with(kernels_of<Bf16Products>, {rounded.data(), pairs, weights, out}, rows, threads);
+}
+
+int target_lanes() {
+  return lanes;
 }
 
 const char* target_name() {
-  return hwy::TargetName(HWY_TARGET);
+  return is_avx512 ? "AVX-512" : hwy::TargetName(HWY_TARGET);
 }
 
-// Keeps rows x panels x 2 sums in registers.
-template <int rows, int panels>
-void multiply_tile(const float* in, PackedWeights weights, int first_panel, float* out) {
-  const size_t inputs = weights.inputs;
-  const auto* pairs =
-      reinterpret_cast<const uint32_t*>(weights.data) + first_panel * inputs * lanes;
-  hn::Vec<decltype(f32)> sums[rows][2 * panels];
-  for (auto& row : sums) std::fill_n(row, 2 * panels, hn::Zero(f32));
-
-  for (size_t input = 0; input < inputs; ++input) {
-#pragma GCC unroll 4
-    for (int panel = 0; panel < panels; ++panel) {
-      const auto pair = hn::Load(u32, pairs + (panel * inputs + input) * lanes);
-      const auto low = hn::BitCast(f32, hn::ShiftLeft<16>(pair));
-      const auto high = hn::BitCast(f32, hn::And(pair, hn::Set(u32, 0xffff0000U)));
-#pragma GCC unroll 8
-      for (int row = 0; row < rows; ++row) {
-        const auto value = hn::Set(f32, in[row * inputs + input]);
-        sums[row][2 * panel] = hn::MulAdd(value, low, sums[row][2 * panel]);
-        sums[row][2 * panel + 1] = hn::MulAdd(value, high, sums[row][2 * panel + 1]);
-      }
-    }
-  }
-
-  HWY_ALIGN float tile[rows][panels * panel_width];
-#pragma GCC unroll 8
-  for (int row = 0; row < rows; ++row) {
-#pragma GCC unroll 8
-    for (int part = 0; part < 2 * panels; ++part) {
-      hn::Store(sums[row][part], f32, tile[row] + part * lanes);
-    }
-  }
-  const int first = first_panel * panel_width;
-  const int width = std::min(panels * panel_width, weights.outputs - first);
-  for (size_t row = 0; row < rows; ++row) {
-    std::copy_n(tile[row], width, out + row * weights.outputs + first);
-  }
-}
-
-void multiply(const float* in, int rows, PackedWeights weights, float* out) {
-  constexpr int tile_rows = 5;
-  constexpr int rows_in_cache = 16 * tile_rows;
-  constexpr std::array tiles{multiply_tile<1, 1>, multiply_tile<2, 1>, multiply_tile<3, 1>,
-                             multiply_tile<4, 1>, multiply_tile<tile_rows, 1>};
-  const int panel_count = (weights.outputs + panel_width - 1) / panel_width;
-
-  // With few rows, several panels at once give the multipliers and the prefetcher enough to do.
-  int first_panel = 0;
-  for (; rows == 1 && first_panel + 4 <= panel_count; first_panel += 4) {
-    multiply_tile<1, 4>(in, weights, first_panel, out);
-  }
-  for (; rows == 2 && first_panel + 2 <= panel_count; first_panel += 2) {
-    multiply_tile<2, 2>(in, weights, first_panel, out);
-  }
-
-  for (int block = 0; block < rows; block += rows_in_cache) {
-    const int block_end = std::min(rows, block + rows_in_cache);
-    for (int panel = first_panel; panel < panel_count; ++panel) {
-      for (int row = block; row < block_end; row += tile_rows) {
-        tiles[std::min(tile_rows, block_end - row) - 1](
-            in + static_cast<size_t>(row) * weights.inputs, weights, panel,
-            out + static_cast<size_t>(row) * weights.outputs);
-      }
-    }
-  }
+bool target_has_bf16_products() {
+#if HWY_ARCH_X86
+  return is_avx512 && __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
 }
 
 }  // namespace llmbench::engine::cpu::HWY_NAMESPACE
@@ -104,51 +339,33 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace llmbench::engine::cpu {
-namespace {
 
 HWY_EXPORT(multiply);
+HWY_EXPORT(multiply_in_bf16);
+HWY_EXPORT(target_has_bf16_products);
+HWY_EXPORT(target_lanes);
 HWY_EXPORT(target_name);
-HWY_EXPORT(target_panel_width);
-
-// An output's weights are every `stride`th element from `first`.
-struct PackedRow {
-  uint16_t* first;
-  size_t stride;
-};
-
-PackedRow find_row(PackedWeights weights, int output) {
-  const size_t width = HWY_DYNAMIC_DISPATCH(target_panel_width)();
-  const size_t column = output % width;
-  const size_t lanes = width / 2;
-  return {weights.data + (output - column) * weights.inputs + column % lanes * 2 + column / lanes,
-          width};
-}
-
-}  // namespace
 
 const char* instruction_set() {
   return HWY_DYNAMIC_DISPATCH(target_name)();
 }
 
-size_t packed_bytes(int outputs, int inputs) {
-  const size_t width = HWY_DYNAMIC_DISPATCH(target_panel_width)();
-  return (outputs + width - 1) / width * width * inputs * sizeof(uint16_t);
+int vector_lanes() {
+  return HWY_DYNAMIC_DISPATCH(target_lanes)();
 }
 
-void pack_row(PackedWeights weights, int output, const uint16_t* row) {
-  const auto [first, stride] = find_row(weights, output);
-  for (int input = 0; input < weights.inputs; ++input) first[input * stride] = row[input];
+bool has_bf16_products() {
+  return HWY_DYNAMIC_DISPATCH(target_has_bf16_products)();
 }
 
-void unpack_row(PackedWeights weights, int output, float* row) {
-  const auto [first, stride] = find_row(weights, output);
-  for (int input = 0; input < weights.inputs; ++input) {
-    row[input] = std::bit_cast<float>(uint32_t{first[input * stride]} << 16);
-  }
+void matmul(const float* in, int rows, const PackedWeights& weights, float* out,
+            ThreadPool& threads) {
+  HWY_DYNAMIC_DISPATCH(multiply)(in, rows, weights, out, threads);
 }
 
-void matmul(const float* in, int rows, PackedWeights weights, float* out) {
-  HWY_DYNAMIC_DISPATCH(multiply)(in, rows, weights, out);
+void matmul_in_bf16(const float* in, int rows, const PackedWeights& weights, float* out,
+                    ThreadPool& threads, std::vector<uint16_t>& scratch) {
+  HWY_DYNAMIC_DISPATCH(multiply_in_bf16)(in, rows, weights, out, threads, scratch);
 }
 
 }  // namespace llmbench::engine::cpu

@@ -8,7 +8,8 @@
 
 namespace llmbench::engine::cpu {
 
-// Holds only scratch space, so a choice depends on nothing but its arguments.
+// Holds only scratch space, so a choice depends on nothing but its arguments. The vocabulary is
+// never sorted.
 class Sampler {
  public:
   // Overwrites `logits`.
@@ -19,12 +20,21 @@ class Sampler {
                        const int32_t* history);
 
  private:
-  // Both take unnormalised probabilities, and zero those that they drop.
-  void keep_top_k(std::span<float> weights, int k);
-  void keep_top_p(std::span<float> weights, float p);
+  struct Candidate {
+    float weight;
+    int32_t token;
+  };
 
+  // Each leaves in `candidates_` the tokens that are still in the draw, in order.
+  void find_top_k(std::span<const float> logits, int k);
+  void find_all_but_negligible(std::span<const float> weights, double allowance);
+  void keep_heaviest(double mass);
+
+  std::vector<Candidate> candidates_;
+  std::vector<Candidate> ranked_;
+  std::vector<float> maxima_;
+  std::vector<float> values_;
   std::vector<int32_t> tokens_;
-  std::vector<float> weights_;
 };
 
 }  // namespace llmbench::engine::cpu

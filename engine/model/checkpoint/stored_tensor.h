@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <span>
 
-namespace llmbench::engine {
+#include "engine/device/weight_type.h"
 
-enum class WeightType { bf16, f16, f32 };
+namespace llmbench::engine {
 
 // A view of a tensor as its checkpoint stores it. A vector has one row.
 struct StoredTensor {
