@@ -1,5 +1,6 @@
-add_library(cuda_parity OBJECT devices.cpp generation.cpp parity_test.cpp)
-target_link_libraries(cuda_parity PUBLIC engine_runtime GTest::gtest)
+add_library(cuda_parity OBJECT
+  attention_parity_test.cpp devices.cpp generation.cpp parity_test.cpp)
+target_link_libraries(cuda_parity PUBLIC engine_runtime test_support)
 
 # One of the checks in tests/gpu runs this.
 if(CUDAToolkit_FOUND)
@@ -32,9 +33,9 @@ target_link_libraries(emulated_nccl PRIVATE emulated_cuda ${CMAKE_DL_LIBS})
 # The back end's own sources. Its only thread-local variables are the kernels' shared memory.
 add_library(emulated_back_end SHARED ${LLMBENCH_CUDA_KERNELS} ${LLMBENCH_CUDA_HOST_CODE})
 set_source_files_properties(${LLMBENCH_CUDA_KERNELS} PROPERTIES
-  LANGUAGE CXX COMPILE_OPTIONS "-Wno-unknown-pragmas;-fno-strict-aliasing")
+  LANGUAGE CXX COMPILE_OPTIONS "-Wno-unknown-pragmas;-Wno-subobject-linkage;-fno-strict-aliasing")
 set_target_properties(emulated_back_end PROPERTIES
-  OUTPUT_NAME llmbench_cuda CXX_VISIBILITY_PRESET hidden)
+  OUTPUT_NAME llmbench_cuda CXX_VISIBILITY_PRESET hidden LLMBENCH_BATCHED ON)
 target_compile_options(emulated_back_end PRIVATE ${sanitizers} -O1)
 target_link_libraries(emulated_back_end PRIVATE emulated_cuda fmt::fmt ${CMAKE_DL_LIBS})
 

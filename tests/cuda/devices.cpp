@@ -14,13 +14,11 @@ namespace {
 
 uint16_t encode(float value, ncclDataType_t type) {
   if (type == ncclFloat16) return std::bit_cast<uint16_t>(static_cast<_Float16>(value));
-  const auto bits = std::bit_cast<uint32_t>(value);
-  return static_cast<uint16_t>((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+  return to_bf16(value);
 }
 
 float decode(uint16_t bits, ncclDataType_t type) {
-  if (type == ncclFloat16) return static_cast<float>(std::bit_cast<_Float16>(bits));
-  return std::bit_cast<float>(uint32_t{bits} << 16);
+  return type == ncclFloat16 ? from_f16(bits) : from_bf16(bits);
 }
 
 template <typename T>
@@ -34,7 +32,8 @@ std::vector<T> download(Device& device, Tensor tensor) {
 }  // namespace
 
 std::unique_ptr<Device> open_cpu() {
-  return open_device({.kind = "cpu", .library_folder = target().cpu_folder}, 0);
+  return open_device(
+      {.kind = "cpu", .dtype = "f32", .threads = 1, .library_folder = target().cpu_folder}, 0);
 }
 
 std::unique_ptr<Device> open_gpu(const std::string& dtype, int rank, bool graphs) {
@@ -86,16 +85,22 @@ Tensor Uploads::blank(int rows, int cols) {
   return {array(std::vector<uint8_t>(device_.activation_bytes() * rows * cols, 0xff)), rows, cols};
 }
 
-Matrix Uploads::matrix(const Floats& values, int inputs) {
-  const auto read_row = [&](int output, std::span<uint16_t> row) {
-    for (int i = 0; i < inputs; ++i) row[i] = encode(values[output * inputs + i], ncclBfloat16);
-  };
-  return device_.load_matrix(static_cast<int>(values.size() / inputs), inputs, read_row);
+const Norm& Uploads::norm(const Floats& weight, const Floats& bias, float epsilon) {
+  return norms_.emplace_back(Norm{buffer(weight), buffer(bias), epsilon});
 }
 
-void* Uploads::copy(std::span<const std::byte> bytes) {
-  void* memory = buffers_.emplace_back(device_.allocate(bytes.size())).get();
-  device_.upload(memory, bytes.data(), bytes.size());
+Matrix Uploads::matrix(const Floats& values, int inputs, Activation activation, WeightType type) {
+  const int outputs = static_cast<int>(values.size() / inputs);
+  return device_.load_matrix({outputs, inputs, type, activation},
+                             [&](int output, std::span<float> row) {
+                               std::copy_n(&values[output * row.size()], row.size(), row.begin());
+                             });
+}
+
+Buffer Uploads::copy(std::span<const std::byte> bytes) {
+  if (bytes.empty()) return nullptr;
+  Buffer memory = device_.allocate(bytes.size());
+  device_.upload(memory.get(), bytes.data(), bytes.size());
   device_.synchronize();
   return memory;
 }

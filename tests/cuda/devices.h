@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <memory>
 #include <span>
 #include <string>
@@ -13,6 +14,7 @@ namespace llmbench::test {
 
 using Floats = std::vector<float>;
 
+// It rounds no activation.
 std::unique_ptr<engine::Device> open_cpu();
 std::unique_ptr<engine::Device> open_gpu(const std::string& dtype, int rank = 0,
                                          bool graphs = true);
@@ -30,21 +32,29 @@ class Uploads {
  public:
   explicit Uploads(engine::Device& device) : device_(device) {}
 
+  // Null if there are no values.
   template <typename T>
   T* array(const std::vector<T>& values) {
-    return static_cast<T*>(copy(std::as_bytes(std::span(values))));
+    return static_cast<T*>(buffers_.emplace_back(copy(std::as_bytes(std::span(values)))).get());
   }
   engine::Tensor tensor(const Floats& values, int cols);
   // Full of NaNs, so that whatever a kernel fails to write shows.
   engine::Tensor blank(int rows, int cols);
-  // `values` must be exact in bf16.
-  engine::Matrix matrix(const Floats& values, int inputs);
+  const engine::Norm& norm(const Floats& weight, const Floats& bias, float epsilon);
+
+  // The caller owns these two.
+  engine::Buffer buffer(const Floats& values) { return copy(std::as_bytes(std::span(values))); }
+  // `values` must be exact in `type`.
+  engine::Matrix matrix(const Floats& values, int inputs,
+                        engine::Activation activation = engine::Activation::none,
+                        engine::WeightType type = engine::WeightType::bf16);
 
  private:
-  void* copy(std::span<const std::byte> bytes);
+  engine::Buffer copy(std::span<const std::byte> bytes);
 
   engine::Device& device_;
   std::vector<engine::Buffer> buffers_;
+  std::deque<engine::Norm> norms_;
 };
 
 }  // namespace llmbench::test

@@ -12,26 +12,27 @@ const Checkpoint& tiny_model() {
   return model;
 }
 
-Limits small_limits() {
+Limits small_limits(const Checkpoint& model) {
   return resolve_limits({.max_num_seqs = 3, .max_num_batched_tokens = 24, .kv_blocks = 12},
-                        tiny_model().config());
+                        model.config());
 }
 
-std::vector<Sequence> some_requests() {
+std::vector<Sequence> some_requests(const Checkpoint& model) {
   std::vector<Sequence> requests;
   for (const int length : {13, 1, 30}) {
     Sequence& request = requests.emplace_back();
     request.request = std::ssize(requests);
     request.prompt_tokens = length;
     for (int i = 0; i < length; ++i)
-      request.tokens.push_back((i * 211 + length * 917) % tiny_model().config().vocab_size);
+      request.tokens.push_back((i * 211 + length * 917) % model.config().vocab_size);
   }
   requests.front().sampling = {.repetition_penalty = 1.3F, .frequency_penalty = 0.5F};
   return requests;
 }
 
-void generate(std::vector<Sequence>& sequences, int new_tokens, const Step& step) {
-  Scheduler scheduler(small_limits());
+void generate(const Checkpoint& model, std::vector<Sequence>& sequences, int new_tokens,
+              const Step& step) {
+  Scheduler scheduler(small_limits(model));
   for (Sequence& sequence : sequences) scheduler.add(sequence);
   for (auto chunks = scheduler.schedule(); !chunks.empty(); chunks = scheduler.schedule()) {
     const std::vector<int32_t> tokens = step(StepPlan(chunks));
@@ -50,9 +51,10 @@ std::vector<int32_t> greedy_step(Runner& leader, const StepPlan& plan) {
   return leader.step(plan, jobs).value();
 }
 
-std::vector<std::vector<Floats>> reference_logits(const std::vector<Sequence>& generated) {
+std::vector<std::vector<Floats>> reference_logits(const Checkpoint& model,
+                                                  const std::vector<Sequence>& generated) {
   const auto cpu = open_cpu();
-  Runner runner(tiny_model(), *cpu, join_group(*cpu, make_unique_id(*cpu), 1, 0), small_limits());
+  Runner runner(model, *cpu, join_group(*cpu, make_unique_id(*cpu), 1, 0), small_limits(model));
   std::vector<std::vector<Floats>> logits;
   for (const Sequence& whole : generated) {
     std::vector<Floats>& rows = logits.emplace_back();
@@ -61,7 +63,7 @@ std::vector<std::vector<Floats>> reference_logits(const std::vector<Sequence>& g
          .prompt_tokens = whole.prompt_tokens,
          .sampling = whole.sampling}};
     const int new_tokens = static_cast<int>(whole.tokens.size()) - whole.prompt_tokens;
-    generate(alone, new_tokens, [&](const StepPlan& plan) {
+    generate(model, alone, new_tokens, [&](const StepPlan& plan) {
       for (Floats& row : read(*cpu, runner.lead(plan))) rows.push_back(std::move(row));
       return std::vector{whole.tokens[alone[0].tokens.size()]};
     });

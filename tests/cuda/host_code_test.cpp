@@ -59,10 +59,10 @@ TEST_P(CudaTwoRanks, GiveTheCpusTokensWithOneWaitAStepAndNoAllocation) {
   });
   Runner leader(tiny_model(), *gpu, join_group(*gpu, id, 2, 0), small_limits());
 
-  std::vector<Sequence> sequences = some_requests();
+  std::vector<Sequence> sequences = some_requests(tiny_model());
   int steps = 0;
   int decode_steps = 0;
-  generate(sequences, 6, [&](const StepPlan& plan) {
+  generate(tiny_model(), sequences, 6, [&](const StepPlan& plan) {
     activity() = {};
     std::vector<int32_t> tokens = greedy_step(leader, plan);
     const bool decodes = plan.header.tokens == plan.header.logits;
@@ -82,7 +82,7 @@ TEST_P(CudaTwoRanks, GiveTheCpusTokensWithOneWaitAStepAndNoAllocation) {
   EXPECT_EQ(std::ranges::count(followed.calls, "cudaGraphLaunch"), graphs ? decode_steps : 0);
 
   // Rounding may put a close second first, but seldom.
-  const auto reference = reference_logits(sequences);
+  const auto reference = reference_logits(tiny_model(), sequences);
   int firsts = 0;
   for (size_t i = 0; i < sequences.size(); ++i) {
     int position = sequences[i].prompt_tokens;
@@ -104,7 +104,9 @@ void use_everything() {
   const Chunk chunk{&sequence, 2};
   const StepPlan plan({&chunk, 1});
   const Batch batch = StepPlan::view(plan.header, uploads.array(plan.words));
-  const Matrix matrix = uploads.matrix(Floats(6 * 6), 6);
+  Matrix matrix = uploads.matrix(Floats(6 * 6), 6);
+  matrix.bias = gpu->allocate(6 * sizeof(float));
+  const Norm norm{gpu->allocate(6 * sizeof(float)), nullptr, 1};
   const Buffer memory = gpu->allocate(1024);
   const auto at = [&](int offset) { return static_cast<std::byte*>(memory.get()) + offset; };
   const auto* zeros = reinterpret_cast<const float*>(at(0));
@@ -117,13 +119,14 @@ void use_everything() {
     group->all_reduce(a.data, a.size(), ncclFloat16, ncclSum);
   });
   graph();
-  gpu->norm(a, zeros, 1, b);
-  gpu->add_and_norm(a, b, zeros, 1, b);
+  gpu->norm(a, norm, b);
+  gpu->add_and_norm(a, b, norm, b);
   gpu->prolong("linear", std::chrono::nanoseconds(1));
   gpu->linear(a, matrix, b);
   gpu->rotate_and_cache(b, heads, zeros, batch, at(256));
-  gpu->attend(b, heads, batch, at(256), {a.data, 2, 2});
-  gpu->swiglu(b, {a.data, 2, 3});
+  gpu->attend(b, heads, zeros, batch, at(256), {a.data, 2, 2});
+  matrix.activation = Activation::swiglu;
+  gpu->linear_and_activate(a, matrix, b, {at(192), 2, 3});
   gpu->select_rows(b, batch.logit_rows, {a.data, 1, 6});
   gpu->apply_penalties({a.data, 1, 6}, 0, batch);
   group->all_gather(a.data, b.data, 6, ncclFloat16);
@@ -189,6 +192,30 @@ TEST_F(CudaHostCode, RefusesHeadsTooWideBeforeItLoadsAnything) {
   EXPECT_EQ(activity().allocations, 0);
 }
 
+TEST_F(CudaHostCode, TakesAutoForBf16AndRefusesF32) {
+  EXPECT_EQ(open_gpu("auto")->description(), "cuda (Emulated GPU, bf16)");
+  EXPECT_THAT([] { open_gpu("f32"); },
+              ThrowsMessage<std::runtime_error>(HasSubstr("a GPU cannot run in dtype f32")));
+}
+
+TEST_F(CudaHostCode, ProlongsALinearLayerWithABiasInAGraphAndOutOfOne) {
+  const auto gpu = open_gpu("bf16");
+  Uploads uploads(*gpu);
+  Matrix matrix = uploads.matrix({2}, 1);
+  matrix.bias = uploads.buffer({1});
+  const Tensor in = uploads.tensor({3}, 1);
+  const Tensor out = uploads.blank(1, 1);
+  const Device::Graph direct = [&] { gpu->linear(in, matrix, out); };
+  for (const Device::Graph& run : {direct, gpu->record(direct)}) {
+    const size_t naps = emulation::kernel_naps();
+    gpu->prolong("linear", Device::for_ever);
+    run();
+    ASSERT_TRUE(eventually([&] { return emulation::kernel_naps() > naps; }));
+    gpu->allocate(1).reset();  // which ends the wait
+    EXPECT_EQ(read(*gpu, out), Floats{7});
+  }
+}
+
 TEST_F(CudaHostCode, TheEndlessPenaltyKernelEndsWithTheDevice) {
   auto gpu = open_gpu("bf16");
   auto runner = std::make_unique<Runner>(tiny_model(), *gpu, alone_on(*gpu), small_limits());
@@ -224,7 +251,7 @@ TEST_F(CudaHostCode, TakesGpusOnlyIfThereAreEnoughThatWork) {
     EXPECT_EQ(choose("auto", 2), "cpu");
   };
   EXPECT_EQ(choose("auto", 2), "cuda");
-  EXPECT_EQ(choose("cuda", 3, true), "cuda");
+  EXPECT_EQ(choose("cuda", 4, true), "cuda");
   expect_refusal({.gpus = 1}, "2 ranks need 2 GPUs");
   expect_refusal({.gpus = 0}, "no CUDA-capable device");
   expect_refusal({.driver_is_recent = false}, "driver version is insufficient");

@@ -1,104 +1,22 @@
-// The CUDA back end against the CPU's, through the Device interface alone, so that the same tests
-// run under the emulation and on a GPU. Inputs are exact in the 16-bit type. The CPU computes in
-// f32, so a result may differ from its own by the final rounding and little else.
+// Each operation but attention.
+
+#include "tests/cuda/parity.h"
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
-#include <random>
-
-#include <gtest/gtest.h>
-
-#include "tests/cuda/generation.h"
-#include "tests/cuda/target.h"
+#include <limits>
 
 namespace llmbench::test {
 namespace {
 
 using namespace engine;
 
-// A sequence's part in a step.
-struct Span {
-  int cached;
-  int tokens;
-};
-
 struct Shape {
   int rows;
   int cols;
 };
 
-class Parity : public testing::TestWithParam<const char*> {
- protected:
-  void SetUp() override {
-    if (!target().why_unavailable.empty()) GTEST_SKIP() << target().why_unavailable;
-    cpu_ = open_cpu();
-    gpu_ = open_gpu(GetParam());
-    ASSERT_EQ(type(), GetParam() == std::string("f16") ? ncclFloat16 : ncclBfloat16);
-  }
-
-  Device& cpu() { return *cpu_; }
-  Device& gpu() { return *gpu_; }
-  ncclDataType_t type() const { return gpu_->activation_type(); }
-
-  // The `large` cases have the shapes of real models, and run only on a GPU.
-  template <typename Case>
-  static std::vector<Case> cases(std::vector<Case> odd, const std::vector<Case>& large) {
-    if (!target().is_emulated) odd.insert(odd.end(), large.begin(), large.end());
-    return odd;
-  }
-
-  int below(int limit) { return static_cast<int>(random_() % limit); }
-
-  Floats normal(size_t count, float deviation = 1) {
-    std::normal_distribution<float> distribution(0, deviation);
-    Floats values(count);
-    for (float& value : values) value = rounded(distribution(random_), type());
-    return values;
-  }
-
-  // Exact in bf16, in which weights are loaded, and in f16.
-  Floats weights(size_t count) {
-    Floats values(count);
-    for (float& value : values) value = static_cast<float>(below(511) - 255) / 1024;
-    return values;
-  }
-
-  // `slack` is for the error of f32 arithmetic itself, which matters where terms cancel.
-  void expect_close(const Floats& got, const Floats& wanted, float roundings, float slack) const {
-    ASSERT_EQ(got.size(), wanted.size());
-    for (size_t i = 0; i < got.size(); ++i) {
-      ASSERT_NEAR(got[i], wanted[i],
-                  roundings * unit_roundoff(type()) * std::abs(wanted[i]) + slack)
-          << "at element " << i << " of " << got.size();
-    }
-  }
-
-  // `compute(device, uploads)` returns a tensor.
-  template <typename Compute>
-  void expect_same(float roundings, float slack, Compute compute) {
-    const auto result_on = [&](Device& device) {
-      Uploads uploads(device);
-      return read(device, compute(device, uploads));
-    };
-    expect_close(result_on(gpu()), result_on(cpu()), roundings, slack);
-  }
-
-  static Batch upload(Uploads& uploads, const StepPlan& plan) {
-    return StepPlan::view(plan.header, uploads.array(plan.words));
-  }
-
-  void check_attention(const HeadLayout& heads, const std::vector<Span>& spans);
-  void check_sampling(const std::vector<Floats>& rows, int shards, const SamplingParams& params);
-
- private:
-  std::mt19937 random_{1};  // NOLINT(bugprone-random-generator-seed)
-  std::unique_ptr<Device> cpu_;
-  std::unique_ptr<Device> gpu_;
-};
-
-INSTANTIATE_TEST_SUITE_P(Cuda, Parity, testing::Values("bf16", "f16"),
-                         [](const auto& test) { return std::string(test.param); });
+INSTANTIATE_TEST_SUITE_P(Cuda, Parity, both_dtypes, dtype_in_name);
 
 TEST_P(Parity, FreshMemoryIsZero) {
   const Buffer memory = gpu().allocate(1001 * gpu().activation_bytes());
@@ -122,9 +40,64 @@ TEST_P(Parity, Embedding) {
   }
 }
 
+TEST_P(Parity, WeightsAreRoundedOnceAndOnlyIfTheyMustBe) {
+  // More than one piece of a load, with f16's subnormals and more digits than either type holds.
+  constexpr int rows = 5;
+  constexpr int cols = 60'001;
+  std::normal_distribution<float> distribution;
+  Floats values(rows * cols);
+  for (float& value : values) value = std::ldexp(distribution(random()), 12 - below(38));
+  values.back() = 65504;
+  Uploads uploads(gpu());
+  const Matrix matrix = uploads.matrix(values, cols, Activation::none, WeightType::f32);
+  const Tensor out = uploads.blank(rows, cols);
+  gpu().embed(matrix, 0, {.tokens = uploads.array<int32_t>({0, 1, 2, 3, 4}), .token_count = rows},
+              out);
+  for (float& value : values) value = rounded(value, type());
+  EXPECT_TRUE(read(gpu(), out) == values);
+}
+
+TEST_P(Parity, AWeightThatOverflowsIsAnError) {
+  const float large = type() == ncclFloat16 ? -65520 : std::numeric_limits<float>::max();
+  Uploads uploads(gpu());
+  try {
+    uploads.matrix({1, 2, 3, large}, 2, Activation::none, WeightType::f32);
+    ADD_FAILURE() << "it was loaded";
+  } catch (const std::runtime_error& error) {
+    EXPECT_EQ(
+        error.what(),
+        std::string(type() == ncclFloat16
+                        ? "a weight of -65520 is too large for dtype f16; use dtype bf16"
+                        : "a weight of 3.4028235e+38 is too large for dtype bf16; use device cpu"));
+  }
+  EXPECT_NO_THROW(uploads.matrix({1, 2, 3, 4}, 2));
+}
+
+// On a GPU it is BLOOM's embedding, which has more than 2^31 weights and takes 6.7 GiB.
+TEST_P(Parity, TheLastRowOfAHugeMatrix) {
+  const Shape table = target().is_emulated ? Shape{700, 448} : Shape{250'880, 14'336};
+  const int last = table.rows - 1;
+  const Floats last_row = weights(table.cols);
+  const Matrix matrix =
+      gpu().load_matrix({table.rows, table.cols}, [&](int output, std::span<float> row) {
+        std::ranges::fill(row, 0.0F);
+        if (output == last) std::ranges::copy(last_row, row.begin());
+      });
+  Uploads uploads(gpu());
+  const Tensor row = uploads.blank(1, table.cols);
+  gpu().embed(matrix, 0, {.tokens = uploads.array<int32_t>({last}), .token_count = 1}, row);
+  EXPECT_EQ(read(gpu(), row), last_row);
+
+  const Tensor out = uploads.blank(1, table.rows);
+  gpu().linear(row, matrix, out);
+  Floats wanted(table.rows);
+  for (const float weight : last_row) wanted.back() += weight * weight;
+  expect_close(read(gpu(), out), wanted, 2, 0);
+}
+
 TEST_P(Parity, Norms) {
-  for (const Shape shape :
-       cases<Shape>({{1, 1}, {3, 31}, {2, 144}, {3, 1027}, {2, 4104}}, {{512, 4096}, {7, 16384}})) {
+  for (const Shape shape : cases<Shape>({{1, 1}, {3, 31}, {2, 144}, {3, 1027}, {2, 4104}},
+                                        {{512, 4096}, {7, 14'336}, {7, 16384}})) {
     SCOPED_TRACE(shape.cols);
     Floats residual = normal(shape.rows * shape.cols, 3);
     Floats delta = normal(residual.size());
@@ -134,65 +107,101 @@ TEST_P(Parity, Norms) {
     std::ranges::copy(normal(shape.cols, 0.01F), residual.begin());
     std::ranges::copy(normal(shape.cols, 0.01F), delta.begin());
     const Floats weight = normal(shape.cols);
-    constexpr float epsilon = 1e-4F;
+    for (const Floats& bias : {Floats(), normal(shape.cols)}) {
+      SCOPED_TRACE(bias.empty() ? "RMSNorm" : "LayerNorm");
+      for (const bool in_place : {false, true}) {
+        expect_same(1.01F, 5e-6F, [&](Device& device, Uploads& uploads) {
+          const Tensor in = uploads.tensor(residual, shape.cols);
+          const Tensor out = in_place ? in : uploads.blank(shape.rows, shape.cols);
+          device.norm(in, uploads.norm(weight, bias, 1e-4F), out);
+          return out;
+        });
 
-    expect_same(1.01F, 1e-6F, [&](Device& device, Uploads& uploads) {
-      const Tensor out = uploads.blank(shape.rows, shape.cols);
-      device.norm(uploads.tensor(residual, shape.cols), uploads.array(weight), epsilon, out);
-      return out;
-    });
-    const auto add_and_norm = [&](Device& device, Uploads& uploads, bool in_place) {
-      const Tensor sum = uploads.tensor(residual, shape.cols);
-      const Tensor addend = uploads.tensor(delta, shape.cols);
-      const Tensor out = in_place ? addend : uploads.blank(shape.rows, shape.cols);
-      device.add_and_norm(sum, addend, uploads.array(weight), epsilon, out);
-      return std::pair(sum, out);
-    };
-    expect_same(1, 1e-7F, [&](Device& device, Uploads& uploads) {
-      return add_and_norm(device, uploads, false).first;
-    });
-    for (const bool in_place : {false, true}) {
-      // The sum may be rounded first, which moves both the element and the norm.
-      expect_same(3, 1e-5F, [&](Device& device, Uploads& uploads) {
-        return add_and_norm(device, uploads, in_place).second;
-      });
+        // The sum is rounded, and it is the rounded sum that is normalised.
+        Uploads on_gpu(gpu());
+        const Tensor sum = on_gpu.tensor(residual, shape.cols);
+        const Tensor addend = on_gpu.tensor(delta, shape.cols);
+        const Tensor out = in_place ? addend : on_gpu.blank(shape.rows, shape.cols);
+        gpu().add_and_norm(sum, addend, on_gpu.norm(weight, bias, 1e-4F), out);
+        Floats wanted_sum(residual.size());
+        for (size_t i = 0; i < wanted_sum.size(); ++i)
+          wanted_sum[i] = rounded(residual[i] + delta[i], type());
+        expect_close(read(gpu(), sum), wanted_sum, 0, 0);
+        Uploads on_cpu(cpu());
+        const Tensor wanted = on_cpu.tensor(wanted_sum, shape.cols);
+        cpu().norm(wanted, on_cpu.norm(weight, bias, 1e-4F), wanted);
+        expect_close(read(gpu(), out), read(cpu(), wanted), 1.01F, 5e-6F);
+      }
     }
   }
+}
+
+TEST_P(Parity, LayerNormOfValuesFarFromZero) {
+  // The squares' mean is 2^26 times the variance, so in f32 their difference would hold nothing.
+  Floats row(4096, 256);
+  row[5] = 258;
+  Uploads uploads(gpu());
+  const Tensor tensor = uploads.tensor(row, 4096);
+  gpu().norm(tensor, uploads.norm(Floats(4096, 1), Floats(4096), 0), tensor);
+  Floats wanted(4096, -1 / std::sqrt(4095.0F));
+  wanted[5] = std::sqrt(4095.0F);
+  expect_close(read(gpu(), tensor), wanted, 1.01F, 0);
 }
 
 TEST_P(Parity, Linear) {
   struct Case {
     int rows, inputs, outputs;
   };
-  for (const Case shape :
-       cases<Case>({{1, 1, 1}, {1, 144, 75}, {5, 37, 19}, {7, 7, 7}, {33, 515, 70}},
-                   {{1, 4096, 6144}, {64, 11008, 4096}, {512, 4096, 2752}, {3, 4096, 16001}})) {
+  for (const Case shape : cases<Case>(
+           {{1, 1, 1}, {1, 144, 75}, {5, 37, 19}, {7, 7, 7}, {33, 515, 70}}, {{1, 4096, 6144},
+                                                                              {64, 11008, 4096},
+                                                                              {512, 4096, 2752},
+                                                                              {3, 4096, 16001},
+                                                                              {9, 28'672, 1024}})) {
     SCOPED_TRACE(testing::Message() << shape.rows << "x" << shape.inputs << "x" << shape.outputs);
     const Floats in = normal(shape.rows * shape.inputs);
     const Floats values = weights(shape.outputs * shape.inputs);
     // Tensor cores truncate as they add, so their error grows with the number of terms.
     const float slack = 1e-6F + 1e-7F * static_cast<float>(shape.inputs);
-    expect_same(1, slack, [&](Device& device, Uploads& uploads) {
-      const Matrix matrix = uploads.matrix(values, shape.inputs);
-      const Tensor out = uploads.blank(shape.rows, shape.outputs);
-      device.linear(uploads.tensor(in, shape.inputs), matrix, out);
-      device.synchronize();
-      return out;
-    });
+    for (const Floats& bias : {Floats(), normal(shape.outputs, 3)}) {
+      expect_same(1, slack, [&](Device& device, Uploads& uploads) {
+        Matrix matrix = uploads.matrix(values, shape.inputs);
+        matrix.bias = uploads.buffer(bias);
+        const Tensor out = uploads.blank(shape.rows, shape.outputs);
+        device.linear(uploads.tensor(in, shape.inputs), matrix, out);
+        device.synchronize();
+        return out;
+      });
+    }
   }
 }
 
-TEST_P(Parity, Swiglu) {
-  for (const Shape shape : cases<Shape>({{1, 2}, {3, 77}, {2, 1031}, {2, 192}}, {{512, 11008}})) {
-    SCOPED_TRACE(shape.cols);
-    Floats gate_up = normal(2 * shape.rows * shape.cols, 3);
-    gate_up[0] = -200;  // exp overflows
-    gate_up[1] = 200;
-    expect_same(1.01F, 1e-6F, [&](Device& device, Uploads& uploads) {
-      const Tensor out = uploads.blank(shape.rows, shape.cols);
-      device.swiglu(uploads.tensor(gate_up, 2 * shape.cols), out);
-      return out;
-    });
+// Each row of the input picks a column of the weights, so that the products are exact.
+TEST_P(Parity, Activations) {
+  for (const Shape shape :
+       cases<Shape>({{1, 2}, {3, 77}, {2, 1031}, {2, 192}}, {{64, 11008}, {5, 57'344}})) {
+    Floats in(shape.rows * shape.rows);
+    for (int row = 0; row < shape.rows; ++row) in[row * shape.rows + row] = 1;
+    for (const Activation activation : {Activation::none, Activation::gelu, Activation::swiglu}) {
+      SCOPED_TRACE(testing::Message()
+                   << shape.cols << ", activation " << static_cast<int>(activation));
+      const int outputs = activation == Activation::swiglu ? 2 * shape.cols : shape.cols;
+      Floats values = weights(outputs * shape.rows);
+      for (float& value : values) value *= 32;
+      values[0] = -200;  // exp overflows
+      values[1] = 200;
+      for (const Floats& bias : {Floats(), normal(outputs)}) {
+        expect_same(1.01F, 2e-6F, [&](Device& device, Uploads& uploads) {
+          Matrix matrix = uploads.matrix(values, shape.rows, activation);
+          matrix.bias = uploads.buffer(bias);
+          const Tensor out = uploads.blank(shape.rows, shape.cols);
+          device.linear_and_activate(uploads.tensor(in, shape.rows), matrix,
+                                     uploads.blank(shape.rows, outputs), out);
+          device.synchronize();
+          return out;
+        });
+      }
+    }
   }
 }
 
@@ -207,105 +216,6 @@ TEST_P(Parity, RowSelection) {
   }
 }
 
-// One step fills the cache, and a second attends. The CPU's attention is given the GPU's rotated
-// queries and keys, so that their rounding does not loosen the comparison.
-void Parity::check_attention(const HeadLayout& heads, const std::vector<Span>& spans) {
-  SCOPED_TRACE(testing::Message() << "head_dim " << heads.head_dim << ", " << heads.query_heads
-                                  << " heads from " << heads.first_query_head << ", "
-                                  << spans.size() << " sequences");
-  std::vector<Sequence> sequences(spans.size());
-  std::vector<int32_t> free_blocks(3);
-  for (const Span& span : spans)
-    free_blocks.resize(free_blocks.size() + (span.cached + span.tokens) / kv_block_tokens + 1);
-  const int slots = static_cast<int>(free_blocks.size()) * kv_block_tokens;
-  std::iota(free_blocks.begin(), free_blocks.end(), 0);
-  std::ranges::shuffle(free_blocks, random_);
-  std::vector<Chunk> earlier;
-  std::vector<Chunk> now;
-  for (size_t i = 0; i < spans.size(); ++i) {
-    sequences[i].tokens.resize(spans[i].cached + spans[i].tokens);
-    while (sequences[i].blocks.size() * kv_block_tokens < sequences[i].tokens.size()) {
-      sequences[i].blocks.push_back(free_blocks.back());
-      free_blocks.pop_back();
-    }
-    if (spans[i].cached > 0) earlier.push_back({&sequences[i], spans[i].cached});
-    now.push_back({&sequences[i], spans[i].tokens});
-  }
-
-  Uploads on_gpu(gpu());
-  Uploads on_cpu(cpu());
-  const int width = heads.qkv_width();
-  const int slot_width = 2 * heads.kv_heads * heads.head_dim;
-  void* gpu_cache = on_gpu.blank(slots, slot_width).data;
-  void* cpu_cache = on_cpu.blank(slots, slot_width).data;
-  Floats frequencies(heads.head_dim / 2);
-  for (int i = 0; i < heads.head_dim / 2; ++i)
-    frequencies[i] = static_cast<float>(std::pow(1e4, -2.0 * i / heads.head_dim));
-
-  for (const std::vector<Chunk>* chunks : {&earlier, &now}) {
-    if (chunks->empty()) continue;
-    const StepPlan plan(*chunks);
-    const Batch gpu_batch = upload(on_gpu, plan);
-    const Batch cpu_batch = upload(on_cpu, plan);
-    const Floats qkv = normal(plan.header.tokens * width, 1.4F);
-    const Tensor gpu_qkv = on_gpu.tensor(qkv, width);
-    Tensor cpu_qkv = on_cpu.tensor(qkv, width);
-    gpu().rotate_and_cache(gpu_qkv, heads, on_gpu.array(frequencies), gpu_batch, gpu_cache);
-    cpu().rotate_and_cache(cpu_qkv, heads, on_cpu.array(frequencies), cpu_batch, cpu_cache);
-    const Floats rotated = read(gpu(), gpu_qkv);
-    expect_close(rotated, read(cpu(), cpu_qkv), 1, 5e-6F);
-
-    cpu_qkv = on_cpu.tensor(rotated, width);
-    cpu().rotate_and_cache(cpu_qkv, heads, on_cpu.array(Floats(frequencies.size())), cpu_batch,
-                           cpu_cache);
-    for (const Chunk& chunk : *chunks) chunk.sequence->cached += chunk.tokens;
-    if (chunks == &earlier) continue;
-
-    const Tensor got = on_gpu.blank(gpu_qkv.rows, heads.query_heads * heads.head_dim);
-    const Tensor wanted = on_cpu.blank(got.rows, got.cols);
-    gpu().attend(gpu_qkv, heads, gpu_batch, gpu_cache, got);
-    cpu().attend(cpu_qkv, heads, cpu_batch, cpu_cache, wanted);
-    expect_close(read(gpu(), got), read(cpu(), wanted), 1, 3e-5F);
-  }
-}
-
-// head_dim, first query head, query heads, first KV head, KV heads, queries per KV head.
-std::vector<HeadLayout> odd_layouts() {
-  return {{6, 4, 5, 1, 2, 3},    {24, 2, 2, 0, 2, 3},  {80, 0, 2, 0, 2, 1},
-          {16, 0, 11, 0, 1, 11}, {128, 3, 3, 0, 2, 4}, {256, 7, 2, 3, 2, 2}};
-}
-constexpr HeadLayout llama_2_7b{128, 0, 32, 0, 32, 1};
-constexpr HeadLayout half_of_llama_3_8b{128, 16, 16, 4, 4, 4};
-
-TEST_P(Parity, AttentionInPrefill) {
-  for (const HeadLayout& heads : odd_layouts()) check_attention(heads, {{0, 35}});
-}
-
-TEST_P(Parity, AttentionInDecode) {
-  for (const HeadLayout& heads : odd_layouts())
-    check_attention(heads, {{0, 1}, {15, 1}, {16, 1}, {31, 1}, {32, 1}, {130, 1}});
-}
-
-TEST_P(Parity, AttentionInMixedBatches) {
-  // The second and third sequences' positions run on as though they were one.
-  for (const HeadLayout& heads : odd_layouts())
-    check_attention(heads, {{40, 1}, {0, 3}, {3, 2}, {61, 18}, {7, 1}});
-}
-
-TEST_P(Parity, AttentionOverLongContexts) {
-  check_attention({24, 1, 3, 0, 2, 2}, {{1300, 1}});
-  check_attention({6, 0, 1, 0, 1, 1}, {{511, 1}, {2, 1}, {512, 1}});
-  check_attention({6, 0, 1, 0, 1, 1}, {{700, 5}, {300, 1}});
-  check_attention({6, 0, 2, 0, 1, 2}, std::vector<Span>(70, {3, 1}));
-  if (target().is_emulated) return;
-  for (const HeadLayout& heads : {llama_2_7b, half_of_llama_3_8b}) {
-    check_attention(heads, {{4000, 1}});
-    check_attention(heads, std::vector<Span>(64, {40, 1}));
-    check_attention(heads, {{900, 1}, {0, 300}, {1000, 211}});
-  }
-  check_attention({64, 0, 4, 0, 1, 4}, {{100'000, 1}, {5, 1}});
-}
-
 TEST_P(Parity, Penalties) {
   const std::vector<SamplingParams> settings{
       {.repetition_penalty = 1.5F},
@@ -318,7 +228,7 @@ TEST_P(Parity, Penalties) {
   };
   for (const Case shard :
        cases<Case>({{0, 1, 1, 0}, {50, 77, 40, 60}, {0, 13, 3, 1100}, {9001, 9001, 1500, 700}},
-                   {{64128, 64128, 30'000, 4000}})) {
+                   {{64128, 64128, 30'000, 4000}, {0, 250'880, 2000, 100}})) {
     SCOPED_TRACE(shard.width);
     std::vector<Sequence> sequences(settings.size());
     std::vector<Chunk> chunks;
@@ -341,10 +251,16 @@ TEST_P(Parity, Penalties) {
   }
 }
 
+class SamplingParity : public Parity {
+ protected:
+  void check_sampling(const std::vector<Floats>& rows, int shards, const SamplingParams& params);
+};
+INSTANTIATE_TEST_SUITE_P(Cuda, SamplingParity, both_dtypes, dtype_in_name);
+
 // The devices add up the weights in different orders, so a draw that falls on the very edge between
 // two tokens may go to either.
-void Parity::check_sampling(const std::vector<Floats>& rows, int shards,
-                            const SamplingParams& params) {
+void SamplingParity::check_sampling(const std::vector<Floats>& rows, int shards,
+                                    const SamplingParams& params) {
   const int count = static_cast<int>(rows.size());
   const int vocabulary = static_cast<int>(rows[0].size());
   SCOPED_TRACE(testing::Message() << vocabulary << " tokens, temperature " << params.temperature
@@ -377,12 +293,13 @@ void Parity::check_sampling(const std::vector<Floats>& rows, int shards,
   }
 }
 
-TEST_P(Parity, Sampling) {
+TEST_P(SamplingParity, OfRandomLogits) {
   struct Case {
     int rows, vocabulary, shards;
   };
-  for (const Case shape : cases<Case>({{1, 1, 1}, {3, 50, 4}, {3, 2503, 3}},
-                                      {{64, 32000, 2}, {16, 128'256, 8}, {16, 49'153, 3}})) {
+  for (const Case shape :
+       cases<Case>({{1, 1, 1}, {3, 50, 4}, {3, 2503, 3}},
+                   {{64, 32000, 2}, {16, 128'256, 8}, {16, 49'153, 3}, {8, 250'880, 1}})) {
     std::vector<Floats> rows(shape.rows);
     for (Floats& row : rows) row = normal(shape.vocabulary, 2);
     for (const SamplingParams& params : std::vector<SamplingParams>{
@@ -398,7 +315,7 @@ TEST_P(Parity, Sampling) {
   }
 }
 
-TEST_P(Parity, SamplingAmongTies) {
+TEST_P(SamplingParity, AmongTies) {
   // All negative, with eleven tokens in first place and many in second.
   Floats logits(1100);
   for (float& logit : logits) logit = static_cast<float>(-4 - below(9));
@@ -426,29 +343,6 @@ TEST_P(Parity, GraphRunsOnlyWhenLaunchedAndReadsFreshData) {
     gpu().upload(chosen, &row, sizeof row);
     graph();
     EXPECT_EQ(read(gpu(), out), Floats(rows.begin() + row * 9, rows.begin() + row * 9 + 9));
-  }
-}
-
-TEST_P(Parity, LogitsOfAWholeModel) {
-  Runner runner(tiny_model(), gpu(), join_group(gpu(), make_unique_id(gpu()), 1, 0),
-                small_limits());
-  std::vector<Sequence> sequences = some_requests();
-  std::vector<std::vector<Floats>> got(sequences.size());
-  generate(sequences, 4, [&](const StepPlan& plan) {
-    std::vector<int32_t> tokens;
-    for (const Floats& row : read(gpu(), runner.lead(plan))) {
-      got[plan.sampled[tokens.size()] - sequences.data()].push_back(row);
-      tokens.push_back(below(tiny_model().config().vocab_size));
-    }
-    return tokens;
-  });
-  const auto wanted = reference_logits(sequences);
-  for (size_t sequence = 0; sequence < got.size(); ++sequence) {
-    ASSERT_EQ(got[sequence].size(), 4);
-    for (size_t step = 0; step < 4; ++step) {
-      const Floats& row = wanted[sequence][step];
-      expect_close(got[sequence][step], row, 0, logit_tolerance(row, type()));
-    }
   }
 }
 

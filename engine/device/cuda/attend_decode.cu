@@ -64,6 +64,7 @@ __global__ void __launch_bounds__(decode_threads)
   const CachedHead<T> cache(layer, token, layer.heads.kv_head_of(head));
   const Pack<T> query = load_pack(head_of<T>(layer, token, head), first_dim, head_dim);
   const float scale = rsqrtf(static_cast<float>(head_dim));
+  const float slope = slope_of(layer, head);
 
   float top = no_score;
   float total = 0;
@@ -89,8 +90,9 @@ __global__ void __launch_bounds__(decode_threads)
       float score = 0;
 #pragma unroll
       for (int i = 0; i < pack_size; ++i) score += query[i] * keys[k][i];
-      score = warp_reduce(score, Sum(), lanes) * scale;
-      if (start + k * teams + team >= length) continue;
+      const int distance = length - 1 - (start + k * teams + team);
+      score = warp_reduce(score, Sum(), lanes) * scale - slope * static_cast<float>(distance);
+      if (distance < 0) continue;
       const float new_top = fmaxf(top, score);
       const float kept = __expf(top - new_top);
       const float weight = __expf(score - new_top);

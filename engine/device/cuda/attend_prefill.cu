@@ -44,7 +44,7 @@ struct Running {
 // A warp's queries against the tile of keys, where key k is visible to query q if k <= newest + q.
 // Each lane scores one key.
 template <typename T>
-__device__ void attend_to_tile(const Tiles<T>& tiles, int head_dim, int newest,
+__device__ void attend_to_tile(const Tiles<T>& tiles, int head_dim, float slope, int newest,
                                Running (&running)[queries_per_warp]) {
   const int lane = thread_index() % warp_lanes;
   const int first_query = thread_index() / warp_lanes * queries_per_warp;
@@ -61,7 +61,9 @@ __device__ void attend_to_tile(const Tiles<T>& tiles, int head_dim, int newest,
   const float scale = rsqrtf(static_cast<float>(head_dim));
 #pragma unroll
   for (int q = 0; q < queries_per_warp; ++q) {
-    weights[q] = running[q].weigh(weights[q] * scale, lane <= newest + q);
+    const int distance = newest + q - lane;
+    const float score = weights[q] * scale - slope * static_cast<float>(distance);
+    weights[q] = running[q].weigh(score, distance >= 0);
   }
 
   for (int key = 0; key < min(tile_keys, newest + queries_per_warp); ++key) {
@@ -90,6 +92,7 @@ __device__ void attend_run(const Attention& layer, int first, int count, Tiles<T
   const int length = first_position + count;
   const int first_query = thread_index() / warp_lanes * queries_per_warp;
   const CachedHead<T> cache(layer, first, layer.heads.kv_head_of(head));
+  const float slope = slope_of(layer, head);
 
   for (int i = thread_index(); i < tile_queries * packs; i += prefill_threads) {
     const T* query = head_of<T>(layer, first + min(i / packs, count - 1), head);
@@ -105,7 +108,7 @@ __device__ void attend_run(const Attention& layer, int first, int count, Tiles<T
     }
     __syncthreads();
     if (first_query < count) {
-      attend_to_tile(tiles, head_dim, first_position + first_query - start, running);
+      attend_to_tile(tiles, head_dim, slope, first_position + first_query - start, running);
     }
     __syncthreads();
   }

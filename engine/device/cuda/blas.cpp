@@ -23,12 +23,11 @@ Blas::Blas(Queue queue, Buffer workspace)
 
 // cuBLAS is column-major, so it sees each of our matrices transposed, and is asked for
 // transpose(out) = weights * transpose(in).
-void Blas::linear(Tensor in, const Matrix& weights, Tensor out) {
+void Blas::gemm(Tensor in, const Matrix& weights, float beta, Tensor out) {
   const float one = 1;
-  const float zero = 0;
   check(cublasGemmEx(handle_.get(), CUBLAS_OP_T, CUBLAS_OP_N, weights.outputs, in.rows,
                      weights.inputs, &one, weights.data.get(), type_, weights.inputs, in.data,
-                     type_, in.cols, &zero, out.data, type_, out.cols, CUBLAS_COMPUTE_32F,
+                     type_, in.cols, &beta, out.data, type_, out.cols, CUBLAS_COMPUTE_32F,
                      CUBLAS_GEMM_DEFAULT),
         "cublasGemmEx");
 }

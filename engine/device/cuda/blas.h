@@ -16,10 +16,14 @@ class Blas {
 
   Blas(Queue queue, Buffer workspace);
 
-  // out = in * transpose(weights)
-  void linear(Tensor in, const Matrix& weights, Tensor out);
+  // out = in * transpose(weights). Neither of these looks at the bias.
+  void multiply(Tensor in, const Matrix& weights, Tensor out) { gemm(in, weights, 0, out); }
+  // out += the same, rounded only after the addition.
+  void multiply_and_add(Tensor in, const Matrix& weights, Tensor out) { gemm(in, weights, 1, out); }
 
  private:
+  void gemm(Tensor in, const Matrix& weights, float beta, Tensor out);
+
   cudaDataType_t type_;
   std::shared_ptr<cublasContext> handle_;
   Buffer workspace_;

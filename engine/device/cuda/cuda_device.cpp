@@ -26,6 +26,8 @@ constexpr const char* nccl_file = "libnccl.so.2";
 constexpr int oldest_major = 8;
 constexpr size_t element_bytes = 2;
 constexpr int attention_parts_per_processor = 4;
+// Small beside the staging memory, so that the GPU takes one piece while the host reads the next.
+constexpr int weights_per_piece = 1 << 18;
 
 int visible_gpus() {
   int count = 0;
@@ -75,10 +77,15 @@ int select_gpu(const DeviceOptions& options, int local_rank) {
   return local_rank % count;
 }
 
+// Whoever knows the checkpoint's type may have put something better in place of auto.
 Element element_named(const std::string& dtype) {
-  if (dtype == "bf16") return Element::bf16;
+  if (dtype == "bf16" || dtype == "auto") return Element::bf16;
   if (dtype == "f16") return Element::f16;
-  throw std::runtime_error(fmt::format("unknown dtype '{}'; use bf16 or f16", dtype));
+  if (dtype == "f32") {
+    throw std::runtime_error(
+        "a GPU cannot run in dtype f32; use dtype auto, bf16 or f16, or device cpu");
+  }
+  throw std::runtime_error(fmt::format("unknown dtype '{}'; use auto, bf16 or f16", dtype));
 }
 
 class CudaDevice final : public Device {
@@ -93,14 +100,13 @@ class CudaDevice final : public Device {
 
   std::string description() const override {
     return fmt::format("cuda ({}{}, {}{})", options_.share_gpu ? "shared " : "", properties_.name,
-                       options_.dtype, options_.graphs ? "" : ", no graphs");
+                       element_name(), options_.graphs ? "" : ", no graphs");
   }
   const NcclLibrary& nccl() const override { return nccl_; }
   cudaStream_t stream() const override { return stream_.get(); }
-  ncclDataType_t activation_type() const override {
-    return queue_.element == Element::f16 ? ncclFloat16 : ncclBfloat16;
-  }
+  ncclDataType_t activation_type() const override { return is_f16() ? ncclFloat16 : ncclBfloat16; }
   size_t activation_bytes() const override { return element_bytes; }
+  size_t weight_bytes(WeightType /*type*/) const override { return element_bytes; }
   void require_support(const HeadLayout& heads) const override {
     if (heads.head_dim > max_head_dim) {
       throw std::runtime_error(
@@ -122,24 +128,25 @@ class CudaDevice final : public Device {
     return buffer;
   }
 
-  Matrix load_matrix(int outputs, int inputs, const RowReader& read_row) override {
-    const size_t row_bytes = inputs * element_bytes;
-    Matrix matrix{allocate(outputs * row_bytes), outputs, inputs};
-    const int rows_at_once =
-        static_cast<int>(std::max<size_t>(Stream::staging_bytes / row_bytes, 1));
-    for (int first = 0; first < outputs; first += rows_at_once) {
-      const size_t rows = std::min(rows_at_once, outputs - first);
-      auto* staged = reinterpret_cast<uint16_t*>(stream_.stage(rows * row_bytes));
-      for (size_t row = 0; row < rows; ++row) {
-        read_row(first + static_cast<int>(row), std::span(staged + row * inputs, inputs));
-      }
-      check(cudaMemcpyAsync(static_cast<std::byte*>(matrix.data.get()) + first * row_bytes, staged,
-                            rows * row_bytes, cudaMemcpyHostToDevice, stream()),
-            "cudaMemcpyAsync");
+  Matrix load_matrix(const MatrixShape& shape, const RowReader& read_row) override {
+    const size_t inputs = shape.inputs;
+    Matrix matrix{shape, allocate(shape.outputs * inputs * element_bytes)};
+    auto* elements = static_cast<uint16_t*>(matrix.data.get());
+    auto* too_large = static_cast<float*>(too_large_.get());
+    *too_large = 0;
+    const int rows_per_piece = std::max(weights_per_piece / std::max(shape.inputs, 1), 1);
+    for (int first = 0; first < shape.outputs; first += rows_per_piece) {
+      const int rows = std::min(rows_per_piece, shape.outputs - first);
+      auto* staged = reinterpret_cast<float*>(stream_.stage(rows * inputs * sizeof(float)));
+      for (int row = 0; row < rows; ++row) read_row(first + row, {staged + row * inputs, inputs});
+      launch("narrow_weights", launch_narrow, staged, rows * shape.inputs,
+             elements + first * inputs, too_large);
     }
-    if (queue_.element == Element::f16) {
-      launch("convert_to_f16", launch_convert_to_f16, matrix.data.get(),
-             size_t{1} * outputs * inputs);
+    synchronize();
+    if (*too_large != 0) {
+      throw std::runtime_error(fmt::format("a weight of {} is too large for dtype {}; use {}",
+                                           *too_large, element_name(),
+                                           is_f16() ? "dtype bf16" : "device cpu"));
     }
     return matrix;
   }
@@ -169,18 +176,28 @@ class CudaDevice final : public Device {
     launch("embed", launch_embed, table, first_token, batch, out);
   }
 
-  void add_and_norm(Tensor residual, Tensor delta, const float* weight, float epsilon,
-                    Tensor out) override {
-    launch("add_and_norm", launch_add_and_norm, residual, delta.data, weight, epsilon, out);
+  void add_and_norm(Tensor residual, Tensor delta, const Norm& norm, Tensor out) override {
+    launch("add_and_norm", launch_add_and_norm, residual, delta.data, norm, out);
   }
 
-  void norm(Tensor in, const float* weight, float epsilon, Tensor out) override {
-    launch("norm", launch_add_and_norm, in, nullptr, weight, epsilon, out);
+  void norm(Tensor in, const Norm& norm, Tensor out) override {
+    launch("norm", launch_add_and_norm, in, nullptr, norm, out);
   }
 
+  // cuBLAS adds its sums to the bias before it rounds them.
   void linear(Tensor in, const Matrix& weights, Tensor out) override {
     begin("linear");
-    blas_.linear(in, weights, out);
+    if (!weights.bias) return blas_.multiply(in, weights, out);
+    check(launch_repeat_bias(queue_, weights, out), "repeat_bias");
+    blas_.multiply_and_add(in, weights, out);
+  }
+
+  void linear_and_activate(Tensor in, const Matrix& weights, Tensor scratch, Tensor out) override {
+    if (weights.activation == Activation::none) return linear(in, weights, out);
+    begin("linear_and_activate");
+    const Tensor products{scratch.data, in.rows, weights.outputs};
+    blas_.multiply(in, weights, products);
+    check(launch_activate(queue_, products, weights, out), "activate");
   }
 
   void rotate_and_cache(Tensor qkv, const HeadLayout& heads, const float* frequencies,
@@ -189,17 +206,13 @@ class CudaDevice final : public Device {
            frequencies);
   }
 
-  void attend(Tensor qkv, const HeadLayout& heads, const Batch& batch, const void* kv_cache,
-              Tensor out) override {
+  void attend(Tensor qkv, const HeadLayout& heads, const float* slopes, const Batch& batch,
+              const void* kv_cache, Tensor out) override {
     require_support(heads);
-    const Attention layer{qkv.data, const_cast<void*>(kv_cache), heads, batch};
+    const Attention layer{qkv.data, const_cast<void*>(kv_cache), heads, batch, slopes};
     launch("attend", launch_attend_decode, layer, static_cast<float*>(attention_parts_.get()),
            max_attention_parts_, out);
     if (!batch.only_decodes()) launch("attend", launch_attend_prefill, layer, out);
-  }
-
-  void swiglu(Tensor gate_up, Tensor out) override {
-    launch("swiglu", launch_swiglu, gate_up, out);
   }
 
   void select_rows(Tensor in, const int32_t* rows, Tensor out) override {
@@ -230,6 +243,9 @@ class CudaDevice final : public Device {
   }
 
  private:
+  bool is_f16() const { return queue_.element == Element::f16; }
+  const char* element_name() const { return is_f16() ? "f16" : "bf16"; }
+
   template <typename Launcher, typename... Arguments>
   void launch(std::string_view kernel, Launcher launcher, const Arguments&... arguments) {
     begin(kernel);
@@ -265,6 +281,7 @@ class CudaDevice final : public Device {
   int gpu_;
   cudaDeviceProp properties_;
   NcclLibrary nccl_{nccl_file};
+  Buffer too_large_ = allocate_pinned(sizeof(float));
   Buffer delay_flag_ = allocate_pinned(sizeof(int));
   std::optional<std::pair<std::string, std::chrono::nanoseconds>> prolonged_;
   std::vector<std::string_view>* recorded_kernels_ = nullptr;  // while a graph is being recorded

@@ -6,6 +6,7 @@ namespace llmbench::engine::cuda {
 namespace {
 
 constexpr int max_row_threads = 512;
+constexpr int max_tile_threads = 128;
 
 template <typename T>
 __device__ T* own_row(T* tensor, int cols) {
@@ -24,13 +25,24 @@ __global__ void gather_rows(const T* table, int rows, int cols, const int32_t* i
   }
 }
 
-// A thread reads back only what it wrote, so `out` may be `delta`.
+// A column's weight or bias, or zero if there are none. Past the row's end, the last stands in.
+__device__ float value_at(const float* values, int col, int cols) {
+  return values != nullptr ? values[min(col, cols - 1)] : 0;
+}
+
+// A LayerNorm if there is a bias. Its variance takes a pass of its own, since the mean of the
+// squares less the square of the mean would cancel. A thread reads only what no other writes, so
+// `out` may be either input.
 template <typename T>
-__global__ void add_and_norm(T* residuals, const T* deltas, const float* weight, float epsilon,
-                             int cols, T* out) {
+__global__ void add_and_norm(T* residuals, const T* deltas, const float* weight, const float* bias,
+                             float epsilon, int cols, T* out) {
   T* residual = own_row(residuals, cols);
   const int first = thread_index() * pack_size;
   const int stride = block_threads() * pack_size;
+  const auto mean_of = [cols](float sum) {
+    return block_reduce(sum, Sum()) / static_cast<float>(cols);
+  };
+  float total = 0;
   float squares = 0;
   for (int col = first; col < cols; col += stride) {
     Pack<T> sum = load_pack(residual, col, cols);
@@ -41,37 +53,85 @@ __global__ void add_and_norm(T* residuals, const T* deltas, const float* weight,
       store_pack(sum, residual, col, cols);
     }
 #pragma unroll
-    for (int i = 0; i < pack_size; ++i) squares += sum[i] * sum[i];
+    for (int i = 0; i < pack_size; ++i) {
+      total += sum[i];
+      squares += sum[i] * sum[i];
+    }
   }
-  const float scale = rsqrtf(block_reduce(squares, Sum()) / static_cast<float>(cols) + epsilon);
+
+  float centre = 0;
+  if (bias != nullptr) {
+    centre = mean_of(total);
+    squares = 0;
+    for (int col = first; col < cols; col += stride) {
+      const Pack<T> pack = load_pack(residual, col, cols);
+#pragma unroll
+      for (int i = 0; i < pack_size; ++i) {
+        if (col + i < cols) squares += (pack[i] - centre) * (pack[i] - centre);
+      }
+    }
+  }
+
+  const float scale = rsqrtf(mean_of(squares) + epsilon);
   for (int col = first; col < cols; col += stride) {
     Pack<T> pack = load_pack(residual, col, cols);
 #pragma unroll
     for (int i = 0; i < pack_size; ++i) {
-      pack.set(i, narrow<T>(pack[i] * scale * weight[min(col + i, cols - 1)]));
+      const float scaled = (pack[i] - centre) * scale * value_at(weight, col + i, cols);
+      pack.set(i, narrow<T>(scaled + value_at(bias, col + i, cols)));
     }
     store_pack(pack, own_row(out, cols), col, cols);
   }
 }
 
+// For kernels that give a thread one pack. blockIdx.y is the tile of the row.
+__device__ int own_pack() {
+  return (static_cast<int>(blockIdx.y) * block_threads() + thread_index()) * pack_size;
+}
+
 template <typename T>
-__global__ void swiglu(const T* gate_up, int cols, T* out) {
-  const int col = (static_cast<int>(blockIdx.y) * block_threads() + thread_index()) * pack_size;
+__global__ void repeat_bias(const float* bias, int cols, T* out) {
+  const int col = own_pack();
   if (col >= cols) return;
-  const T* row = own_row(gate_up, 2 * cols);
-  const Pack<T> gates = load_pack(row, col, cols);
-  Pack<T> pack = load_pack(row + cols, col, cols);
+  Pack<T> pack{};
+#pragma unroll
+  for (int i = 0; i < pack_size; ++i) pack.set(i, narrow<T>(value_at(bias, col + i, cols)));
+  store_pack(pack, own_row(out, cols), col, cols);
+}
+
+__device__ float sigmoid(float x) {
+  return 1 / (1 + __expf(-x));
+}
+
+// (1 + tanh(y)) / 2 is sigmoid(2y), which does not cancel where y is negative.
+template <typename T>
+__global__ void gelu(const T* products, const float* bias, int cols, T* out) {
+  constexpr float root_of_two_over_pi = 0.7978845608F;
+  const int col = own_pack();
+  if (col >= cols) return;
+  Pack<T> pack = load_pack(own_row(products, cols), col, cols);
 #pragma unroll
   for (int i = 0; i < pack_size; ++i) {
-    pack.set(i, narrow<T>(gates[i] / (1 + __expf(-gates[i])) * pack[i]));
+    const float x = pack[i] + value_at(bias, col + i, cols);
+    pack.set(i, narrow<T>(x * sigmoid(2 * root_of_two_over_pi * (x + 0.044715F * x * x * x))));
   }
   store_pack(pack, own_row(out, cols), col, cols);
 }
 
-// `to` may be `from`.
-__global__ void convert_to_f16(const __nv_bfloat16* from, size_t count, __half* to) {
-  const size_t index = size_t{blockIdx.x} * blockDim.x + threadIdx.x;
-  if (index < count) to[index] = saturate<__half>(widen(from[index]));
+template <typename T>
+__global__ void swiglu(const T* products, const float* bias, int cols, T* out) {
+  const int col = own_pack();
+  if (col >= cols) return;
+  const T* row = own_row(products, 2 * cols);
+  const Pack<T> gates = load_pack(row, col, cols);
+  Pack<T> pack = load_pack(row + cols, col, cols);
+#pragma unroll
+  for (int i = 0; i < pack_size; ++i) {
+    const float gate = gates[i] + value_at(bias, col + i, cols);
+    const float value = pack[i] + value_at(bias, cols + col + i, 2 * cols);
+    pack.set(i, narrow<T>(gate * sigmoid(gate) * value));
+  }
+  store_pack(pack, own_row(out, cols), col, cols);
 }
 
 __global__ void spin(Delay delay) {
@@ -80,6 +140,19 @@ __global__ void spin(Delay delay) {
 
 int threads_for_row(int cols) {
   return threads_for(divide_up(cols, pack_size), max_row_threads);
+}
+
+// For the kernels that call own_pack(). After its inputs, each takes the width and the output.
+template <typename T, typename Kernel, typename... Inputs>
+cudaError_t launch_on_packs(Queue queue, Kernel kernel, Tensor out, Inputs... inputs) {
+  const int packs = divide_up(out.cols, pack_size);
+  const int threads = threads_for(packs, max_tile_threads);
+  return launch(queue, kernel, dim3(out.rows, divide_up(packs, threads)), threads, inputs...,
+                out.cols, static_cast<T*>(out.data));
+}
+
+const float* floats_in(const Buffer& buffer) {
+  return static_cast<const float*>(buffer.get());
 }
 
 cudaError_t launch_gather(Queue queue, Tensor table, const int32_t* indexes, int first,
@@ -97,13 +170,6 @@ cudaError_t launch_spin(Queue queue, Delay delay) {
   return launch(queue, spin, 1, 1, delay);
 }
 
-cudaError_t launch_convert_to_f16(Queue queue, void* values, size_t count) {
-  constexpr int threads = 256;
-  return launch(queue, convert_to_f16, static_cast<unsigned>((count + threads - 1) / threads),
-                threads, static_cast<const __nv_bfloat16*>(values), count,
-                static_cast<__half*>(values));
-}
-
 cudaError_t launch_embed(Queue queue, const Matrix& table, int first_token, const Batch& batch,
                          Tensor out) {
   return launch_gather(queue, {table.data.get(), table.outputs, table.inputs}, batch.tokens,
@@ -114,21 +180,26 @@ cudaError_t launch_select_rows(Queue queue, Tensor in, const int32_t* rows, Tens
   return launch_gather(queue, in, rows, 0, out);
 }
 
-cudaError_t launch_add_and_norm(Queue queue, Tensor residual, const void* delta,
-                                const float* weight, float epsilon, Tensor out) {
+cudaError_t launch_add_and_norm(Queue queue, Tensor residual, const void* delta, const Norm& norm,
+                                Tensor out) {
   return with_element(queue, [&]<typename T> {
     return launch(queue, add_and_norm<T>, out.rows, threads_for_row(out.cols),
-                  static_cast<T*>(residual.data), static_cast<const T*>(delta), weight, epsilon,
-                  out.cols, static_cast<T*>(out.data));
+                  static_cast<T*>(residual.data), static_cast<const T*>(delta),
+                  floats_in(norm.weight), floats_in(norm.bias), norm.epsilon, out.cols,
+                  static_cast<T*>(out.data));
   });
 }
 
-cudaError_t launch_swiglu(Queue queue, Tensor gate_up, Tensor out) {
-  const int packs = divide_up(out.cols, pack_size);
-  const int threads = threads_for(packs, 128);
+cudaError_t launch_repeat_bias(Queue queue, const Matrix& weights, Tensor out) {
   return with_element(queue, [&]<typename T> {
-    return launch(queue, swiglu<T>, dim3(out.rows, divide_up(packs, threads)), threads,
-                  static_cast<const T*>(gate_up.data), out.cols, static_cast<T*>(out.data));
+    return launch_on_packs<T>(queue, repeat_bias<T>, out, floats_in(weights.bias));
+  });
+}
+
+cudaError_t launch_activate(Queue queue, Tensor products, const Matrix& weights, Tensor out) {
+  return with_element(queue, [&]<typename T> {
+    return launch_on_packs<T>(queue, weights.activation == Activation::gelu ? gelu<T> : swiglu<T>,
+                              out, static_cast<const T*>(products.data), floats_in(weights.bias));
   });
 }
 

@@ -28,17 +28,22 @@ struct Delay {
 
 cudaError_t launch_spin(Queue queue, Delay delay);
 
-// Replaces bf16 values with the nearest f16 ones, and those out of range with the largest.
-cudaError_t launch_convert_to_f16(Queue queue, void* values, size_t count);
+// Rounds floats to elements. If a finite one becomes infinite, it is left in `too_large`. The
+// floats and `too_large` may be in pinned memory.
+cudaError_t launch_narrow(Queue queue, const float* from, int count, void* to, float* too_large);
+
+// Sets each row of `out` to the bias.
+cudaError_t launch_repeat_bias(Queue queue, const Matrix& weights, Tensor out);
+// out = activation(products + bias), for a matrix that has an activation.
+cudaError_t launch_activate(Queue queue, Tensor products, const Matrix& weights, Tensor out);
 
 // These do what the methods of Device with the same names do.
 cudaError_t launch_embed(Queue queue, const Matrix& table, int first_token, const Batch& batch,
                          Tensor out);
 cudaError_t launch_select_rows(Queue queue, Tensor in, const int32_t* rows, Tensor out);
 // With no `delta`, the residual is only read.
-cudaError_t launch_add_and_norm(Queue queue, Tensor residual, const void* delta,
-                                const float* weight, float epsilon, Tensor out);
-cudaError_t launch_swiglu(Queue queue, Tensor gate_up, Tensor out);
+cudaError_t launch_add_and_norm(Queue queue, Tensor residual, const void* delta, const Norm& norm,
+                                Tensor out);
 cudaError_t launch_apply_penalties(Queue queue, Tensor shard, int first_token, const Batch& batch,
                                    Delay delay);
 // `jobs` and `tokens` must be within the GPU's reach.
@@ -53,6 +58,7 @@ struct Attention {
   void* kv_cache;
   HeadLayout heads;
   Batch batch;
+  const float* slopes = nullptr;  // ALiBi's
 };
 
 cudaError_t launch_rotate_and_cache(Queue queue, const Attention& layer, const float* frequencies);

@@ -47,6 +47,12 @@ __device__ inline bool is_alone(const Batch& batch, int token) {
   return !same_sequence(batch, token, token - 1) && !same_sequence(batch, token, token + 1);
 }
 
+// What a query head's score loses for each position by which a key precedes the query. Distances
+// are taken as whole numbers, so that scores are as precise late in a sequence as early.
+__device__ inline float slope_of(const Attention& layer, int head) {
+  return layer.slopes != nullptr ? layer.slopes[head] : 0;
+}
+
 // The score of no key. It is finite, so that the difference between two of them is zero.
 constexpr float no_score = -FLT_MAX;
 

@@ -9,7 +9,7 @@ namespace llmbench::emulation {
 
 struct Machine {
   bool driver_is_recent = true;
-  int gpus = 2;
+  int gpus = 3;
   size_t gpu_bytes = size_t{1} << 30;
   int compute_capability = 90;
 };
