@@ -8,6 +8,7 @@ file(MAKE_DIRECTORY ${checks}/programs ${checks}/scenarios/faults)
 
 file(GLOB tests CONFIGURE_DEPENDS *_test.cpp)
 add_executable(gpu_test gpu.cpp main.cpp ${tests} ../engine/server.cpp)
+target_compile_options(gpu_test PRIVATE -O0)  # as in llmbench_test
 target_link_libraries(gpu_test PRIVATE test_support reports ${CMAKE_DL_LIBS})
 set_target_properties(gpu_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${checks})
 add_dependencies(gpu_test llmbench)
