@@ -15,18 +15,20 @@ Slice share_of(int64_t total, int ranks, int rank) {
 }  // namespace
 
 Sharding::Sharding(const ModelConfig& config, int ranks, int rank)
-    : mlp(share_of(config.intermediate_size, ranks, rank)) {
+    : mlp(share_of(config.intermediate_size, ranks, rank)), adds_biases(rank == 0) {
   if (ranks > config.heads) {
     throw std::runtime_error(fmt::format(
         "{} ranks are too many for a model with {} attention heads", ranks, config.heads));
   }
-  const Slice queries = share_of(config.heads, ranks, rank);
+  if (mlp.size == 0) mlp = {config.intermediate_size, 1};
+
+  const Slice own = share_of(config.heads, ranks, rank);
   const int group = config.heads / config.kv_heads;
-  const int first_kv_head = queries.first / group;
-  const int last_kv_head = (queries.first + queries.size - 1) / group;
+  const int first_kv_head = own.first / group;
+  const int last_kv_head = (own.first + own.size - 1) / group;
   heads = {.head_dim = config.head_dim,
-           .first_query_head = queries.first,
-           .query_heads = queries.size,
+           .first_query_head = own.first,
+           .query_heads = own.size,
            .first_kv_head = first_kv_head,
            .kv_heads = last_kv_head - first_kv_head + 1,
            .queries_per_kv_head = group};

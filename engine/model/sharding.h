@@ -16,9 +16,18 @@ struct Sharding {
   // Throws if there are more ranks than heads.
   Sharding(const ModelConfig& config, int ranks, int rank);
 
+  // In elements, of the whole model's. The values' slice is the keys'.
+  Slice queries() const {
+    return {heads.first_query_head * heads.head_dim, heads.query_heads * heads.head_dim};
+  }
+  Slice keys() const {
+    return {heads.first_kv_head * heads.head_dim, heads.kv_heads * heads.head_dim};
+  }
+
   HeadLayout heads;
-  Slice mlp;
+  Slice mlp;         // never empty: a rank for which none is left gets a unit past the end
   Slice vocabulary;  // the same size on every rank, so the last may run past the vocabulary
+  bool adds_biases;  // those of row-parallel matrices, which the sum over ranks must hold once
 };
 
 }  // namespace llmbench::engine

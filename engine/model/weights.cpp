@@ -1,59 +1,49 @@
 #include "engine/model/weights.h"
 
 #include <algorithm>
-#include <cmath>
-#include <string>
+#include <numeric>
 
 namespace llmbench::engine {
 namespace {
 
+// Some of a module's outputs. Any past its end are zero.
+struct Outputs {
+  Outputs(const Module& of, Slice slice) : module(of), rows(slice.size) {
+    std::iota(rows.begin(), rows.end(), slice.first);
+  }
+
+  const Module& module;
+  std::vector<int> rows;
+};
+
 class Loader {
  public:
-  Loader(const Checkpoint& checkpoint, Device& device) : checkpoint_(checkpoint), device_(device) {}
+  Loader(const Checkpoint& checkpoint, const Sharding& sharding, Device& device)
+      : checkpoint_(checkpoint), sharding_(sharding), device_(device) {}
 
-  struct Part {
-    std::string name;
-    int total_outputs;
-    Slice outputs;
-  };
-
-  // Fuses the parts into one matrix. Outputs past the end of a tensor are zero.
-  Matrix column_parallel(const std::vector<Part>& parts,
-                         Activation activation = Activation::none) const {
-    const int inputs = checkpoint_.config().hidden_size;
-    std::vector<std::pair<StoredTensor, int>> rows;
-    for (const Part& part : parts) {
-      const StoredTensor tensor = checkpoint_.matrix(part.name, part.total_outputs, inputs);
-      for (int i = 0; i < part.outputs.size; ++i) rows.emplace_back(tensor, part.outputs.first + i);
-    }
-    const auto read_row = [&](int output, std::span<float> weights) {
-      const auto& [tensor, row] = rows[output];
-      if (row < tensor.rows) {
-        tensor.read_f32(row, 0, weights);
-      } else {
-        std::ranges::fill(weights, 0);
-      }
-    };
-    return device_.load_matrix(
-        {static_cast<int>(rows.size()), inputs, rows[0].first.type, activation}, read_row);
+  LayerWeights layer(const LayerLayout& layout) const {
+    std::vector<Outputs> mlp_in;
+    for (const Module& module : layout.mlp_in) mlp_in.emplace_back(module, sharding_.mlp);
+    const bool is_gated = checkpoint_.config().gated_mlp;
+    return {.attention_norm = norm(layout.attention_norm),
+            .qkv = column_parallel(qkv_outputs(layout.qkv)),
+            .attention_out = row_parallel(layout.attention_out, sharding_.queries()),
+            .mlp_norm = norm(layout.mlp_norm),
+            .mlp_in = column_parallel(mlp_in, is_gated ? Activation::swiglu : Activation::gelu),
+            .mlp_out = row_parallel(layout.mlp_out, sharding_.mlp)};
   }
 
-  Matrix row_parallel(const std::string& name, int total_inputs, Slice inputs) const {
-    const int outputs = checkpoint_.config().hidden_size;
-    const StoredTensor tensor = checkpoint_.matrix(name, outputs, total_inputs);
-    return device_.load_matrix({outputs, inputs.size, tensor.type},
-                               [&](int output, std::span<float> weights) {
-                                 tensor.read_f32(output, inputs.first, weights);
-                               });
+  Matrix table(const Module& module) const {
+    return column_parallel({{module, sharding_.vocabulary}});
   }
 
-  Norm norm(const std::string& name) const {
-    std::vector<float> weights(checkpoint_.config().hidden_size);
-    checkpoint_.vector(name, std::ssize(weights)).read_f32(0, 0, weights);
-    return {upload(weights), nullptr, checkpoint_.config().rms_norm_eps};
+  Norm norm(const Module& module) const {
+    return {upload(values_of(module.weight)), bias_of(module), checkpoint_.config().norm_epsilon};
   }
 
+  // Null for no values.
   Buffer upload(std::span<const float> values) const {
+    if (values.empty()) return nullptr;
     Buffer buffer = device_.allocate(values.size_bytes());
     device_.upload(buffer.get(), values.data(), values.size_bytes());
     device_.synchronize();
@@ -61,55 +51,103 @@ class Loader {
   }
 
  private:
+  // This rank's queries, then its keys, then its values.
+  std::vector<Outputs> qkv_outputs(const std::vector<Module>& modules) const {
+    const Slice queries = sharding_.queries();
+    const Slice keys = sharding_.keys();
+    if (modules.size() == 3) return {{modules[0], queries}, {modules[1], keys}, {modules[2], keys}};
+
+    const int dim = sharding_.heads.head_dim;
+    std::vector<Outputs> parts(3, {modules[0], queries});
+    for (int part = 0; part < 3; ++part) {
+      for (int& row : parts[part].rows) row = (row / dim * 3 + part) * dim + row % dim;
+    }
+    return parts;
+  }
+
+  // Fuses the parts into one matrix.
+  Matrix column_parallel(const std::vector<Outputs>& parts,
+                         Activation activation = Activation::none) const {
+    std::vector<StoredTensor> tensors;
+    std::vector<std::pair<size_t, int>> sources;  // of each output: a tensor, and a row of it
+    std::vector<float> bias;
+    for (const auto& [module, rows] : parts) {
+      for (const int row : rows) sources.emplace_back(tensors.size(), row);
+      tensors.push_back(checkpoint_.tensor(module.weight));
+      if (!module.bias) continue;
+      const std::vector<float> whole = values_of(*module.bias);
+      for (const int row : rows) bias.push_back(row < std::ssize(whole) ? whole[row] : 0);
+    }
+    // Neither of the 16-bit types holds the other's values.
+    const WeightType type = tensors[0].type;
+    const bool is_mixed =
+        std::ranges::count(tensors, type, &StoredTensor::type) < std::ssize(tensors);
+    const MatrixShape shape{static_cast<int>(sources.size()), checkpoint_.config().hidden_size,
+                            is_mixed ? WeightType::f32 : type, activation};
+    Matrix matrix = device_.load_matrix(shape, [&](int output, std::span<float> weights) {
+      const auto [tensor, row] = sources[output];
+      read_or_zero(tensors[tensor], row, 0, weights);
+    });
+    matrix.bias = upload(bias);
+    return matrix;
+  }
+
+  Matrix row_parallel(const Module& module, Slice inputs) const {
+    const StoredTensor tensor = checkpoint_.tensor(module.weight);
+    const MatrixShape shape{checkpoint_.config().hidden_size, inputs.size, tensor.type};
+    Matrix matrix = device_.load_matrix(shape, [&](int output, std::span<float> weights) {
+      read_or_zero(tensor, output, inputs.first, weights);
+    });
+    if (sharding_.adds_biases) matrix.bias = bias_of(module);
+    return matrix;
+  }
+
+  static void read_or_zero(const StoredTensor& tensor, int row, int col, std::span<float> out) {
+    if (row < tensor.rows && col < tensor.cols) return tensor.read(row, col, out);
+    std::ranges::fill(out, 0.0F);
+  }
+
+  Buffer bias_of(const Module& module) const {
+    return module.bias ? upload(values_of(*module.bias)) : nullptr;
+  }
+
+  std::vector<float> values_of(const TensorSpec& vector) const {
+    std::vector<float> values(vector.shape[0]);
+    checkpoint_.tensor(vector).read(0, 0, values);
+    return values;
+  }
+
   const Checkpoint& checkpoint_;
+  const Sharding& sharding_;
   Device& device_;
 };
-
-LayerWeights load_layer(const Loader& load, const ModelConfig& config, const Sharding& sharding,
-                        int layer) {
-  const auto name = [&](const char* part) {
-    return "model.layers." + std::to_string(layer) + "." + part + ".weight";
-  };
-  const HeadLayout& heads = sharding.heads;
-  const int dim = config.head_dim;
-  const Slice queries{heads.first_query_head * dim, heads.query_heads * dim};
-  const Slice keys{heads.first_kv_head * dim, heads.kv_heads * dim};
-  return {
-      .attention_norm = load.norm(name("input_layernorm")),
-      .qkv = load.column_parallel({{name("self_attn.q_proj"), config.heads * dim, queries},
-                                   {name("self_attn.k_proj"), config.kv_heads * dim, keys},
-                                   {name("self_attn.v_proj"), config.kv_heads * dim, keys}}),
-      .attention_out = load.row_parallel(name("self_attn.o_proj"), config.heads * dim, queries),
-      .mlp_norm = load.norm(name("post_attention_layernorm")),
-      .gate_up =
-          load.column_parallel({{name("mlp.gate_proj"), config.intermediate_size, sharding.mlp},
-                                {name("mlp.up_proj"), config.intermediate_size, sharding.mlp}},
-                               Activation::swiglu),
-      .down = load.row_parallel(name("mlp.down_proj"), config.intermediate_size, sharding.mlp),
-  };
-}
 
 }  // namespace
 
 Weights::Weights(const Checkpoint& checkpoint, const Sharding& sharding, Device& device) {
   device.require_support(sharding.heads);
   const ModelConfig& config = checkpoint.config();
-  const Loader load(checkpoint, device);
-  embedding =
-      load.column_parallel({{"model.embed_tokens.weight", config.vocab_size, sharding.vocabulary}});
-  for (int layer = 0; layer < config.layers; ++layer) {
-    layers.push_back(load_layer(load, config, sharding, layer));
-  }
-  final_norm = load.norm("model.norm.weight");
-  if (!config.tied_embeddings) {
-    untied = load.column_parallel({{"lm_head.weight", config.vocab_size, sharding.vocabulary}});
-  }
+  const ModelLayout layout(config);
+  const Loader load(checkpoint, sharding, device);
+  embedding = load.table(layout.embedding);
+  if (layout.embedding_norm) embedding_norm = load.norm(*layout.embedding_norm);
+  for (const LayerLayout& layer : layout.layers) layers.push_back(load.layer(layer));
+  final_norm = load.norm(layout.final_norm);
+  if (layout.unembedding) untied = load.table(*layout.unembedding);
 
-  std::vector<float> frequencies(config.head_dim / 2);
-  for (int i = 0; i < std::ssize(frequencies); ++i) {
-    frequencies[i] = static_cast<float>(std::pow(config.rope_theta, -2.0 * i / config.head_dim));
+  rope_frequencies = load.upload(config.rope_frequencies);
+  if (const std::span slopes = config.alibi_slopes; !slopes.empty()) {
+    alibi_slopes =
+        load.upload(slopes.subspan(sharding.heads.first_query_head, sharding.heads.query_heads));
   }
-  rope_frequencies = load.upload(frequencies);
+}
+
+size_t share_bytes(const ModelConfig& config, const Sharding& sharding, size_t weight_bytes) {
+  const double attention = 2.0 * (sharding.queries().size + sharding.keys().size);
+  const double mlp = (config.gated_mlp ? 3.0 : 2.0) * sharding.mlp.size;
+  const double tables = (config.tied_embeddings ? 1.0 : 2.0) * sharding.vocabulary.size;
+  const double weights = config.hidden_size * (config.layers * (attention + mlp) + tables);
+  return static_cast<size_t>(std::min(weights, 0x1p47)) * weight_bytes;
 }
 
 }  // namespace llmbench::engine

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "engine/device/device.h"
@@ -15,21 +16,27 @@ struct LayerWeights {
   Matrix qkv;            // column-parallel
   Matrix attention_out;  // row-parallel
   Norm mlp_norm;
-  Matrix gate_up;  // column-parallel
-  Matrix down;     // row-parallel
+  Matrix mlp_in;   // column-parallel, with its activation
+  Matrix mlp_out;  // row-parallel
 };
 
-// One rank's share of a Llama model, on its device.
+// One rank's share of a model, on its device.
 struct Weights {
   Weights(const Checkpoint& checkpoint, const Sharding& sharding, Device& device);
 
-  const Matrix& unembedding() const { return untied.data ? untied : embedding; }
+  const Matrix& unembedding() const { return untied ? *untied : embedding; }
 
   Matrix embedding;
+  std::optional<Norm> embedding_norm;
   std::vector<LayerWeights> layers;
   Norm final_norm;
-  Matrix untied;
-  Buffer rope_frequencies;
+  std::optional<Matrix> untied;
+  Buffer rope_frequencies;  // or null
+  Buffer alibi_slopes;      // of this rank's heads, or null
 };
+
+// What the matrices of such a share take. Norms and biases add next to nothing. It stops at a size
+// that no machine has, so that the shares of all ranks can be added up.
+size_t share_bytes(const ModelConfig& config, const Sharding& sharding, size_t weight_bytes);
 
 }  // namespace llmbench::engine

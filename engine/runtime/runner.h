@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "engine/model/llama.h"
+#include "engine/model/decoder.h"
 #include "engine/runtime/faults/faulty_communicator.h"
 #include "engine/runtime/faults/step_hooks.h"
 #include "engine/runtime/limits.h"
@@ -39,7 +39,7 @@ class Runner {
   Device& device_;
   Limits limits_;
   FaultyCommunicator group_;
-  Llama model_;
+  Decoder model_;
   Buffer header_;
   Buffer words_;
   std::unique_ptr<StepHooks> hooks_;

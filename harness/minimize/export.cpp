@@ -79,9 +79,12 @@ class Anchor {
   // For what may also be the name of a model.
   void anchor_if_there(TreeNode* node) const {
     if (node == nullptr) return;
+    const std::string prefix = node->text.starts_with("random:") ? "random:" : "";
+    node->text.erase(0, prefix.size());
     if (harness::mentions(node->text, harness::folder_placeholder) ||
         is_in(home_.working_folder, node->text))
       anchor_files(node);
+    node->text.insert(0, prefix);
   }
 
  private:

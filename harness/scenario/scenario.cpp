@@ -11,6 +11,7 @@
 #include "harness/scenario/api.h"
 #include "harness/scenario/gates.h"
 #include "harness/scenario/overrides.h"
+#include "harness/scenario/placeholders.h"
 #include "harness/scenario/secrets.h"
 #include "harness/scenario/section.h"
 #include "harness/scenario/server.h"
@@ -61,6 +62,8 @@ Scenario read_scenario(const Section& top, const std::filesystem::path& file) {
   if (const auto api = top.find("api")) scenario.api = read_api(Section(*api));
   const ApiKind kind = scenario.api.kind;
   scenario.server = read_server(top.require("server"), kind);
+  if (auto* engine = std::get_if<EngineServer>(&scenario.server.kind))
+    engine->model = fill_in(engine->model, {{folder_placeholder, scenario.folder}});
   if (kind == ApiKind::standard_input && !scenario.api.prompt &&
       std::holds_alternative<EngineServer>(scenario.server.kind)) {
     scenario.api.prompt = engine_prompt;

@@ -85,7 +85,8 @@ TEST_F(Hub, LeavesFoldersAndBuiltinsAlone) {
   EXPECT_EQ(locate_model("builtin:tiny"), "builtin:tiny");
   EXPECT_EQ(locate_model(home.path()), home.path());
   EXPECT_THAT(error("builtin:tny"), HasSubstr("models are builtin:tiny and builtin:7b"));
-  EXPECT_THAT(error(home.write("model.gguf", "")), HasSubstr("is a file"));
+  EXPECT_THAT(error(home.write("model.gguf", "")), HasSubstr("is a file in GGUF"));
+  EXPECT_THAT(error("random:big/config.json"), HasSubstr("is not a config's file"));
   for (const char* typo : {"", "typo", "./typo", "../typo", "/typo", "a/b/c", "a/b?c", "a--b/c"}) {
     EXPECT_THAT(error(typo), HasSubstr("is not a folder, builtin:tiny, builtin:7b or"));
   }
@@ -114,6 +115,26 @@ TEST_F(Hub, FetchesATokenizerAloneAndTheRestLater) {
   EXPECT_EQ(test::read_file(locate_tokenizer("owner/model")), "tokenizer");
   EXPECT_TRUE(hub.requests().empty());
   EXPECT_EQ(test::read_file(locate() / "model.safetensors"), weights);
+}
+
+TEST_F(Hub, FetchesNoWeightsForRandomOnesAndTheRestLater) {
+  const std::string located = "random:" + snapshot.string();
+  EXPECT_EQ(locate_model("random:owner/model"), located);
+  EXPECT_EQ(test::read_file(snapshot / "tokenizer.json"), "tokenizer");
+  for (const Request& request : hubs.back().requests())
+    EXPECT_NE(request.file, "model.safetensors");
+
+  const MockHub& hub = serve();
+  EXPECT_EQ(locate_model("random:owner/model"), located);
+  EXPECT_TRUE(hub.requests().empty());
+  EXPECT_EQ(test::read_file(locate() / "model.safetensors"), weights);
+}
+
+TEST_F(Hub, NeedsOnlyAConfigForRandomWeights) {
+  files = {{"config.json", files.at("config.json")}};
+  serve();
+  EXPECT_EQ(locate_model("random:owner/model"), "random:" + snapshot.string());
+  EXPECT_THAT(error(), HasSubstr("has no tokenizer.json"));
 }
 
 TEST_F(Hub, UsesACompleteSnapshotThatOthersMade) {

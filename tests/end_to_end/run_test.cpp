@@ -100,7 +100,7 @@ TEST_F(RunCommand, TheMismatchedBroadcastReadsAsPromised) {
   for (const char* part :
        {"fault: op_mismatch at collective 2,152 of communicator 0 (4 ranks)",
         "Rank 2 called Broadcast where ranks 0, 1 and 3 called AllReduce.",
-        "in attention, llama.cpp:", "in follow, runner.cpp:", "In flight: request 12"}) {
+        "in attention, decoder.cpp:", "in follow, runner.cpp:", "In flight: request 12"}) {
     EXPECT_THAT(result.out, HasSubstr(part));
   }
   EXPECT_EQ(root_cause()["calls"][0]["range"], "attention");

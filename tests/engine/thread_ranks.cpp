@@ -9,15 +9,21 @@ namespace llmbench::test {
 
 using namespace engine;
 
+std::unique_ptr<Device> open_cpu_rank(const std::string& dtype) {
+  return open_device({.kind = "cpu", .dtype = dtype, .threads = 1, .library_folder = library_dir},
+                     0);
+}
+
 std::vector<std::vector<float>> engine_logits(const Checkpoint& checkpoint, int ranks,
-                                              const std::vector<int32_t>& tokens, int prefill) {
+                                              const std::vector<int32_t>& tokens, int prefill,
+                                              const std::string& dtype) {
   const Limits limits = resolve_limits({.max_num_seqs = 1, .kv_blocks = 64}, checkpoint.config());
-  const auto device = open_device({.kind = "cpu", .library_folder = library_dir}, 0);
+  const auto device = open_cpu_rank(dtype);
   const ncclUniqueId id = make_unique_id(*device);
   std::vector<std::jthread> followers;
   for (int rank = 1; rank < ranks; ++rank) {
     followers.emplace_back([&, rank] {
-      const auto own = open_device({.kind = "cpu", .library_folder = library_dir}, 0);
+      const auto own = open_cpu_rank(dtype);
       Runner(checkpoint, *own, join_group(*own, id, ranks, rank), limits).follow();
     });
   }

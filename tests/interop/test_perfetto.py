@@ -93,7 +93,7 @@ def test_a_healthy_run_has_its_requests_ranges_and_collectives_on_one_clock(run,
     last = those(slices, name="AllReduce")[-1]
     assert stage["ts"] < last["ts"] < end_of(last) < end_of(stage)
     assert (last["communicator"], last["size"][-10:]) == (0, "× f32, sum")
-    assert "llama.cpp:" in last["source"]
+    assert "decoder.cpp:" in last["source"]
     assert {one["parent"] for one in those(slices, name="attention")} == {"step"}
 
 

@@ -158,6 +158,11 @@ stages: [{requests: 1}, {replay: "{dir}/trace.jsonl"}])",
   EXPECT_EQ(scenario.workload.tokenizer, "owner/name");
   EXPECT_EQ(scenario.stages[0].workload.dataset, work / "rows.csv");
   EXPECT_EQ(scenario.stages[1].workload.dataset, "/my scenarios/trace.jsonl");
+
+  const harness::Scenario shaped =
+      anchored("server: {engine: {model: 'random:model'}}\nstages: [{requests: 1}]", home);
+  EXPECT_EQ(std::get<harness::EngineServer>(shaped.server.kind).model,
+            "random:" + (work / "model").string());
 }
 
 TEST(Export, ARunningServerIsFoundAndRestartedFromTheScenariosFolder) {

@@ -9,10 +9,7 @@ namespace llmbench::engine {
 // Llamas with random weights, the same on every platform.
 struct BuiltinModel {
   ModelFiles files;
-  // Each matrix is then stored as a vector of rows + cols - 1 values, and its row N starts at value
-  // N. Such rows are as unlike each other as independent ones, and billions of weights fit in
-  // megabytes.
-  bool rows_overlap;
+  bool has_weights_file;  // or else it is only a shape, like the config of a random: model
 };
 
 // Whether `model` is "builtin:tiny" or "builtin:7b". Throws std::runtime_error for any other

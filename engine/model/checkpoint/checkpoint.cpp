@@ -3,82 +3,63 @@
 #include <filesystem>
 #include <stdexcept>
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include "engine/model/checkpoint/builtin.h"
+#include "engine/model/checkpoint/generated_tokenizer.h"
+#include "engine/model/checkpoint/random_weights.h"
 
 namespace llmbench::engine {
-namespace {
-
-WeightType weight_type(const std::string& name, const Safetensor& tensor) {
-  if (tensor.dtype == "BF16") return WeightType::bf16;
-  if (tensor.dtype == "F16") return WeightType::f16;
-  if (tensor.dtype == "F32") return WeightType::f32;
-  throw std::runtime_error(fmt::format("{}: tensor {} is {}; only BF16, F16 and F32 are supported",
-                                       tensor.file.path, name, tensor.dtype));
-}
-
-Tokenizer parse_tokenizer(const ModelFiles& files) {
-  const ModelFile file = files.read("tokenizer.json");
-  try {
-    return Tokenizer::from_json(file.bytes);
-  } catch (const std::runtime_error& error) {
-    throw std::runtime_error(fmt::format("{}: {}", files.location(), error.what()));
-  }
-}
-
-}  // namespace
 
 Checkpoint Checkpoint::open(const std::string& location) {
+  namespace fs = std::filesystem;
   if (is_builtin_model(location)) {
     BuiltinModel model = generate_builtin_model(location);
-    return {std::move(model.files), model.rows_overlap};
+    if (model.has_weights_file) return Checkpoint(std::move(model.files));
+    return {std::move(model.files), "config.json"};
   }
-  if (!std::filesystem::is_directory(location)) {
+  if (location.starts_with(random_prefix)) {
+    fs::path config = location.substr(random_prefix.size());
+    if (fs::is_directory(config)) config /= "config.json";
+    return {ModelFiles(config.has_parent_path() ? config.parent_path() : "."), config.filename()};
+  }
+  if (!fs::is_directory(location)) {
     throw std::runtime_error(fmt::format("model '{}' is not a folder", location));
   }
-  return {ModelFiles(location), false};
+  refuse_other_formats(location);
+  return Checkpoint(ModelFiles(location));
 }
 
-Checkpoint::Checkpoint(ModelFiles files, bool rows_overlap)
-    : files_(std::move(files)),
-      config_(read_model_config(files_)),
-      tensors_(read_safetensors(files_)),
-      rows_overlap_(rows_overlap) {}
+Checkpoint::Checkpoint(ModelFiles files)
+    : files_(std::move(files)), model_(read_stored_model(files_)) {}
 
-StoredTensor Checkpoint::matrix(const std::string& name, int64_t rows, int64_t cols) const {
-  if (!rows_overlap_) return tensor(name, {rows, cols});
-  const StoredTensor values = vector(name, rows + cols - 1);
-  return {values.type, rows, cols, values.data, 1};
-}
+Checkpoint::Checkpoint(ModelFiles files, const std::string& config_name)
+    : files_(std::move(files)), model_{read_model_config(files_, config_name)}, is_random_(true) {}
 
-StoredTensor Checkpoint::vector(const std::string& name, int64_t size) const {
-  return tensor(name, {size});
-}
-
-StoredTensor Checkpoint::tensor(const std::string& name, const std::vector<int64_t>& shape) const {
-  const auto found = tensors_.find(name);
-  if (found == tensors_.end()) {
-    throw std::runtime_error(fmt::format("{}: tensor {} is missing", files_.location(), name));
-  }
-  const Safetensor& stored = found->second;
-  if (stored.shape != shape) {
-    throw std::runtime_error(fmt::format("{}: tensor {} has shape [{}], expected [{}]",
-                                         stored.file.path, name, fmt::join(stored.shape, ", "),
-                                         fmt::join(shape, ", ")));
-  }
-  return {weight_type(name, stored), shape.size() == 2 ? shape.front() : 1, shape.back(),
-          reinterpret_cast<const std::byte*>(stored.bytes.data())};
+StoredTensor Checkpoint::tensor(const TensorSpec& spec) const {
+  return is_random_ ? random_tensor(spec, config().weight_type) : model_.tensors.at(spec.name);
 }
 
 Tokenizer Checkpoint::load_tokenizer() const {
-  Tokenizer tokenizer = parse_tokenizer(files_);
-  if (tokenizer.size() > config_.vocab_size) {
-    throw std::runtime_error(
-        fmt::format("{}: tokenizer.json has {} tokens, but config.json has vocab_size {}",
-                    files_.location(), tokenizer.size(), config_.vocab_size));
+  constexpr const char* name = "tokenizer.json";
+  const int vocab_size = config().vocab_size;
+  const std::optional<ModelFile> file = is_random_ ? files_.find(name) : files_.read(name);
+  try {
+    if (!file) return Tokenizer::from_json(generate_tokenizer(vocab_size).json);
+    Tokenizer tokenizer = Tokenizer::from_json(file->bytes);
+    if (tokenizer.size() <= vocab_size) return tokenizer;
+    throw std::runtime_error(fmt::format("{} has {} tokens, but config.json has vocab_size {}",
+                                         name, tokenizer.size(), vocab_size));
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error(fmt::format("{}: {}", files_.location(), error.what()));
   }
-  return tokenizer;
+}
+
+std::optional<std::string> Checkpoint::chat_template() const {
+  if (!is_random_) return read_chat_template(files_);
+  // A template is written for its own tokenizer's special tokens.
+  const auto own = files_.find("tokenizer.json") ? read_chat_template(files_) : std::nullopt;
+  return own.value_or(generated_chat_template);
 }
 
 }  // namespace llmbench::engine

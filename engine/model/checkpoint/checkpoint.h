@@ -1,49 +1,44 @@
 #pragma once
 
-#include <cstdint>
 #include <optional>
 #include <string>
-#include <vector>
+#include <string_view>
 
-#include "engine/model/checkpoint/config.h"
-#include "engine/model/checkpoint/model_files.h"
-#include "engine/model/checkpoint/safetensors.h"
-#include "engine/model/checkpoint/stored_tensor.h"
+#include "engine/model/checkpoint/layout.h"
+#include "engine/model/checkpoint/stored_model.h"
 #include "engine/text/tokenizer.h"
 
 namespace llmbench::engine {
 
-// A Llama model in Hugging Face's layout. Weights are mapped, so a rank reads only its slices.
-// Errors are std::runtime_error, and name the file or the tensor.
+inline constexpr std::string_view random_prefix = "random:";
+
+// A model in Hugging Face's layout, or random weights in the shape of one. Opening it checks every
+// tensor's place, type and shape; a rank then reads only its slices. Errors are std::runtime_error,
+// and name the file or the tensor.
 class Checkpoint {
  public:
-  // `location` is a built-in model or a folder. For a Hugging Face name, see locate_model in hub.h.
+  // `location` is a built-in model, a folder, or "random:" and a folder or a config's file. For a
+  // Hugging Face name, see locate_model in hub.h.
   static Checkpoint open(const std::string& location);
 
-  const ModelConfig& config() const { return config_; }
+  const ModelConfig& config() const { return model_.config; }
 
-  bool has_tensor(const std::string& name) const { return tensors_.contains(name); }
-
-  // Both throw if the tensor is absent or has another shape. The view lasts as long as the
-  // checkpoint, and survives a move of it.
-  StoredTensor matrix(const std::string& name, int64_t rows, int64_t cols) const;
-  StoredTensor vector(const std::string& name, int64_t size) const;
+  // `spec` is from the layout of config(). The result may outlive the checkpoint.
+  StoredTensor tensor(const TensorSpec& spec) const;
 
   // Every id that it produces is below config().vocab_size.
   Tokenizer load_tokenizer() const;
 
-  // The Jinja source, if the model has one.
-  std::optional<std::string> chat_template() const { return read_chat_template(files_); }
+  // The Jinja source, if the model has one. One with random weights always does.
+  std::optional<std::string> chat_template() const;
 
  private:
-  Checkpoint(ModelFiles files, bool rows_overlap);
-
-  StoredTensor tensor(const std::string& name, const std::vector<int64_t>& shape) const;
+  explicit Checkpoint(ModelFiles files);
+  Checkpoint(ModelFiles files, const std::string& config_name);  // with random weights
 
   ModelFiles files_;
-  ModelConfig config_;
-  Safetensors tensors_;
-  bool rows_overlap_;  // see BuiltinModel
+  StoredModel model_;
+  bool is_random_ = false;
 };
 
 }  // namespace llmbench::engine

@@ -8,7 +8,7 @@
 #include <fmt/core.h>
 
 #include "engine/model/checkpoint/builtin.h"
-#include "engine/model/checkpoint/config.h"
+#include "engine/model/checkpoint/checkpoint.h"
 #include "engine/model/checkpoint/hub_cache.h"
 #include "engine/model/checkpoint/hub_client.h"
 #include "engine/model/checkpoint/safetensors.h"
@@ -31,15 +31,19 @@ bool is_repository_name(std::string_view model) {
          is_name_part(model.substr(slash + 1));
 }
 
+enum class Wanted { everything, no_weights };
+
 // One commit of a repository, as far as it is cached.
 class Snapshot {
  public:
-  Snapshot(const HubCache& cache, std::string commit) : cache_(cache), commit_(std::move(commit)) {}
+  Snapshot(const HubCache& cache, std::string commit, Wanted wanted)
+      : cache_(cache), commit_(std::move(commit)), wanted_(wanted) {}
 
   std::string folder() const { return cache_.snapshot(commit_); }
 
   // It has every file that a model cannot do without.
   bool is_usable() const {
+    if (wanted_ == Wanted::no_weights) return has("config.json");
     if (!has("config.json") || !has("tokenizer.json")) return false;
     if (has(single_weights_file)) return true;
     return has(shard_index_file) &&
@@ -50,7 +54,7 @@ class Snapshot {
   // record of absent files.
   bool is_complete() const {
     return is_usable() && is_settled("generation_config.json") &&
-           is_settled("tokenizer_config.json");
+           is_settled("tokenizer_config.json") && is_settled("tokenizer.json");
   }
 
   // The weights come last, so that an interrupted download never looks complete.
@@ -60,10 +64,15 @@ class Snapshot {
     read_model_config(ModelFiles(folder()));  // refuses a model before its gigabytes are fetched
     fetch("chat_template.jinja", client);
     fetch("tokenizer_config.json", client);
+    if (wanted_ == Wanted::no_weights) {
+      fetch("tokenizer.json", client);
+      return;
+    }
     require("tokenizer.json", client);
     if (fetch(single_weights_file, client)) return;
     if (!fetch(shard_index_file, client)) {
-      throw std::runtime_error("the repository has no safetensors weights");
+      throw std::runtime_error(
+          "the repository has no safetensors weights; random:OWNER/NAME runs it without them");
     }
     for (const std::string& shard : shards()) require(shard, client);
   }
@@ -97,22 +106,25 @@ class Snapshot {
 
   const HubCache& cache_;
   std::string commit_;
+  Wanted wanted_;
 };
 
-std::string download_main(const HubClient& client, const HubCache& cache) {
-  const std::optional<HubFile> config = client.find("main", "config.json");
+std::string download_main(const HubClient& client, const HubCache& cache, Wanted wanted) {
+  // To move `main` without fetching weights would hide those that are cached.
+  const auto kept = wanted == Wanted::no_weights ? cache.main_commit() : std::nullopt;
+  const std::optional<HubFile> config = client.find(kept.value_or("main"), "config.json");
   if (!config) throw std::runtime_error("HTTP 404: no such model, or it has no config.json");
-  const Snapshot snapshot(cache, config->commit);
+  const Snapshot snapshot(cache, config->commit, wanted);
   snapshot.download(client);
   cache.set_main_commit(config->commit);
   return snapshot.folder();
 }
 
-std::string locate_snapshot(const std::string& repository) {
+std::string locate_snapshot(const std::string& repository, Wanted wanted) {
   const HubSettings settings = HubSettings::from_environment();
   const HubCache cache(settings.cache, repository);
   std::optional<Snapshot> cached;
-  if (const auto commit = cache.main_commit()) cached.emplace(cache, *commit);
+  if (const auto commit = cache.main_commit()) cached.emplace(cache, *commit, wanted);
   const bool usable = cached && cached->is_usable();
   if (usable && (settings.offline || cached->is_complete())) return cached->folder();
   if (settings.offline) {
@@ -121,7 +133,7 @@ std::string locate_snapshot(const std::string& repository) {
   }
 
   try {
-    return download_main(HubClient(settings, repository), cache);
+    return download_main(HubClient(settings, repository), cache, wanted);
   } catch (const HubUnreachable& error) {
     if (!usable) throw;
     fmt::print(stderr, "Using the cached files of {}: {}\n", repository, error.what());
@@ -148,6 +160,23 @@ std::string locate_snapshot_with_tokenizer(const std::string& repository) {
   return cache.snapshot(file->commit);
 }
 
+std::string locate_config(const std::string& model) {
+  const std::string name = model.substr(random_prefix.size());
+  if (std::filesystem::exists(name)) return name;
+  if (!is_repository_name(name) || name.ends_with(".json")) {
+    throw std::runtime_error(fmt::format(
+        "model '{}': '{}' is not a config's file, a folder or a Hugging Face name (OWNER/NAME)",
+        model, name));
+  }
+  try {
+    return locate_snapshot(name, Wanted::no_weights);
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error(fmt::format(
+        "model '{}': it is not a file or a folder, and getting it from Hugging Face failed: {}",
+        model, error.what()));
+  }
+}
+
 }  // namespace
 
 std::string locate_tokenizer(const std::string& name) {
@@ -166,9 +195,12 @@ std::string locate_tokenizer(const std::string& name) {
 }
 
 std::string locate_model(const std::string& model) {
+  if (model.starts_with(random_prefix)) return std::string(random_prefix) + locate_config(model);
   if (is_builtin_model(model) || std::filesystem::is_directory(model)) return model;
   if (std::filesystem::exists(model)) {
-    throw std::runtime_error(fmt::format("model '{}' is a file; give the model's folder", model));
+    throw std::runtime_error(fmt::format(
+        "model '{}' is a file{}; give a folder with safetensors, or random:FILE for a config.json",
+        model, model.ends_with(".gguf") ? " in GGUF, which is not read" : ""));
   }
   if (!is_repository_name(model)) {
     throw std::runtime_error(fmt::format(
@@ -176,7 +208,7 @@ std::string locate_model(const std::string& model) {
         model));
   }
   try {
-    return locate_snapshot(model);
+    return locate_snapshot(model, Wanted::everything);
   } catch (const std::runtime_error& error) {
     throw std::runtime_error(
         fmt::format("model '{}' is not a folder, and getting it from Hugging Face failed: {}",

@@ -7,6 +7,7 @@ namespace llmbench::engine {
 // Where Checkpoint::open can find `model`. A built-in name or an existing folder is returned as it
 // is. A Hugging Face name, OWNER/NAME, gives its snapshot in the cache that huggingface_hub uses;
 // the network is used only to fetch what that lacks. Several processes may call this at once.
+// After "random:", the name may also be a config's file, and no weights are fetched.
 // Throws std::runtime_error.
 std::string locate_model(const std::string& model);
 

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include <cstring>
 #include <filesystem>
 #include <stdexcept>
 
@@ -12,21 +13,39 @@ namespace llmbench::engine {
 namespace {
 
 ModelFile map_file(const std::string& path) {
-  const Descriptor file(path, O_RDONLY | O_NONBLOCK);  // a FIFO must not block the open
+  // A FIFO must not block the open.
+  const auto file = std::make_shared<const Descriptor>(path, O_RDONLY | O_NONBLOCK);
   struct stat status = {};
-  if (fstat(file.get(), &status) != 0) file.fail("stat");
+  if (fstat(file->get(), &status) != 0) file->fail("stat");
   if (!S_ISREG(status.st_mode)) throw std::runtime_error(path + ": not a regular file");
   const auto size = static_cast<size_t>(status.st_size);
   if (size == 0) return {path, "", nullptr};
 
-  void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
-  if (start == MAP_FAILED) file.fail("map");
+  void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file->get(), 0);
+  if (start == MAP_FAILED) file->fail("map");
   return {path,
           {static_cast<const char*>(start), size},
-          std::shared_ptr<void>(start, [size](void* mapping) { munmap(mapping, size); })};
+          std::shared_ptr<void>(start, [size](void* mapping) { munmap(mapping, size); }),
+          file};
 }
 
 }  // namespace
+
+bool ModelFile::copy(std::string_view part, std::byte* to) const {
+  if (!descriptor) {
+    std::memcpy(to, part.data(), part.size());
+    return true;
+  }
+  while (!part.empty()) {
+    const ssize_t count = pread(descriptor->get(), to, part.size(), part.data() - bytes.data());
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) descriptor->fail("read");
+    if (count == 0) return false;
+    part.remove_prefix(count);
+    to += count;
+  }
+  return true;
+}
 
 ModelFiles::ModelFiles(std::string folder) : location_(std::move(folder)) {}
 

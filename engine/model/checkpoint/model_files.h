@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <map>
 #include <memory>
 #include <optional>
@@ -8,10 +9,17 @@
 
 namespace llmbench::engine {
 
+class Descriptor;
+
 struct ModelFile {
+  // Copies a part of `bytes` without touching the mapping, whose pages would count as this
+  // process's memory. False if the file has shrunk.
+  bool copy(std::string_view part, std::byte* to) const;
+
   std::string path;  // for messages
   std::string_view bytes;
-  std::shared_ptr<const void> owner;  // keeps `bytes` alive
+  std::shared_ptr<const void> owner;             // keeps `bytes` alive
+  std::shared_ptr<const Descriptor> descriptor;  // null for a file in memory
 };
 
 // The files of a model: mapped from a folder, or held in memory.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 #include <cstring>
+#include <filesystem>
 #include <stdexcept>
 
 #include <fmt/core.h>
@@ -45,8 +46,10 @@ std::vector<int64_t> read_sizes(const Json& entry, const char* key) {
   return list.get<std::vector<int64_t>>();
 }
 
-Safetensor read_entry(const Json& entry, std::string_view data, const ModelFile& file) {
-  Safetensor tensor{entry.at("dtype").get<std::string>(), read_sizes(entry, "shape"), {}, file};
+Safetensor read_entry(const std::string& name, const Json& entry, std::string_view data,
+                      const ModelFile& file) {
+  Safetensor tensor{
+      name, entry.at("dtype").get<std::string>(), read_sizes(entry, "shape"), {}, file};
   int64_t size = element_size(tensor.dtype);
   for (const int64_t extent : tensor.shape) {
     if (__builtin_mul_overflow(size, extent, &size)) throw std::runtime_error("shape is too large");
@@ -70,10 +73,13 @@ void check_layout(const Safetensors& tensors, std::string_view data) {
   for (const auto& [name, tensor] : tensors) {
     names_by_extent.emplace(std::pair(tensor.bytes.data(), tensor.bytes.size()), name);
   }
+  std::string previous = "the header";
   for (const auto& [extent, name] : names_by_extent) {
     if (extent.first != data.data()) {
-      throw std::runtime_error(fmt::format("tensor {} overlaps another or follows a gap", name));
+      const char* fault = extent.first < data.data() ? "overlaps" : "leaves a gap after";
+      throw std::runtime_error(fmt::format("tensor {} {} {}", name, fault, previous));
     }
+    previous = fmt::format("tensor {}", name);
     data.remove_prefix(extent.second);
   }
   if (!data.empty()) {
@@ -100,8 +106,8 @@ Safetensors parse_file(const ModelFile& file) {
   Safetensors tensors;
   for (const auto& entry : header.get_ref<const Json::object_t&>()) {
     if (entry.first == "__metadata__") continue;
-    tensors[entry.first] =
-        about("tensor " + entry.first, [&] { return read_entry(entry.second, data, file); });
+    tensors[entry.first] = about("tensor " + entry.first,
+                                 [&] { return read_entry(entry.first, entry.second, data, file); });
   }
   check_layout(tensors, data);
   return tensors;
@@ -124,9 +130,10 @@ TensorNamesByShard read_index(const ModelFile& index) {
     const Json json = Json::parse(index.bytes);
     TensorNamesByShard shards;
     for (const auto& [tensor, entry] : json.at("weight_map").get_ref<const Json::object_t&>()) {
-      const auto shard = entry.get<std::string>();
+      const auto shard = entry.is_string() ? entry.get<std::string>() : entry.type_name();
       if (!is_shard_name(shard)) {
-        throw std::runtime_error(fmt::format("shard '{}' is not a plain .safetensors name", shard));
+        throw std::runtime_error(
+            fmt::format("tensor {}: shard '{}' is not a plain .safetensors name", tensor, shard));
       }
       shards[shard].push_back(tensor);
     }
@@ -141,23 +148,43 @@ Safetensors read_safetensors(const ModelFiles& files) {
   if (const auto single = files.find(single_weights_file)) return read_file(*single);
   const auto index = files.find(shard_index_file);
   if (!index) {
-    throw std::runtime_error(fmt::format("{}: neither {} nor {} exists; only safetensors are read",
-                                         files.location(), single_weights_file, shard_index_file));
+    throw std::runtime_error(fmt::format(
+        "{0}: neither {1} nor {2} exists; random:{0} runs the model without its weights",
+        files.location(), single_weights_file, shard_index_file));
   }
 
   Safetensors tensors;
   for (const auto& [shard_name, tensor_names] : read_index(*index)) {
-    const ModelFile file = files.read(shard_name);
-    Safetensors shard = read_file(file);
+    const auto file = files.find(shard_name);
+    if (!file) {
+      throw std::runtime_error(fmt::format("{}: {} is missing, and with it tensor {}",
+                                           files.location(), shard_name, tensor_names[0]));
+    }
+    Safetensors shard = read_file(*file);
     for (const std::string& name : tensor_names) {
       if (!shard.contains(name)) {
         throw std::runtime_error(
-            fmt::format("{}: tensor {} is missing, though the index lists it", file.path, name));
+            fmt::format("{}: tensor {} is missing, though the index lists it", file->path, name));
       }
       tensors.insert(shard.extract(name));
     }
   }
   return tensors;
+}
+
+void refuse_other_formats(const std::string& folder) {
+  namespace fs = std::filesystem;
+  const fs::path path(folder);
+  if (fs::exists(path / single_weights_file) || fs::exists(path / shard_index_file)) return;
+  for (const fs::directory_entry& entry : fs::directory_iterator(path)) {
+    const std::string name = entry.path().filename();
+    const bool is_gguf = name.ends_with(".gguf");
+    if (is_gguf || name.starts_with("pytorch_model") || name.ends_with(".pth")) {
+      throw std::runtime_error(
+          fmt::format("{}: the weights are in {} ({}), and only safetensors are read", folder,
+                      is_gguf ? "GGUF" : "PyTorch's pickle format", name));
+    }
+  }
 }
 
 std::set<std::string> read_shard_names(const ModelFile& index) {

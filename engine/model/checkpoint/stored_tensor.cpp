@@ -1,11 +1,9 @@
 #include "engine/model/checkpoint/stored_tensor.h"
 
+#include <algorithm>
+#include <array>
 #include <bit>
-#include <cmath>
-#include <cstring>
-#include <functional>
 #include <stdexcept>
-#include <type_traits>
 
 #include <fmt/core.h>
 
@@ -14,50 +12,72 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "safetensors are little-endian");
 
-template <typename Stored, typename Out, typename Convert>
-void read_row(const StoredTensor& tensor, int64_t row, int64_t first_col, std::span<Out> out,
-              Convert convert) {
-  if (row < 0 || row >= tensor.rows || first_col < 0 || first_col > tensor.cols - std::ssize(out)) {
-    throw std::out_of_range(fmt::format("{} values at [{}, {}] are outside a {} × {} tensor",
-                                        out.size(), row, first_col, tensor.rows, tensor.cols));
+WeightType stored_type(const Safetensor& tensor) {
+  if (tensor.dtype == "BF16") return WeightType::bf16;
+  if (tensor.dtype == "F16") return WeightType::f16;
+  if (tensor.dtype == "F32") return WeightType::f32;
+  throw std::runtime_error(fmt::format("{}: tensor {} is {}; only BF16, F16 and F32 are supported",
+                                       tensor.file.path, tensor.name, tensor.dtype));
+}
+
+void copy_bytes(const Safetensor& tensor, size_t offset, std::span<std::byte> out) {
+  if (!tensor.file.copy(tensor.bytes.substr(offset, out.size()), out.data())) {
+    throw std::runtime_error(fmt::format("{}: tensor {} was cut short while it was being read",
+                                         tensor.file.path, tensor.name));
   }
-  if (out.empty()) return;
-  const std::byte* source = tensor.data + (row * tensor.row_step + first_col) * sizeof(Stored);
-  if constexpr (std::is_same_v<Convert, std::identity>) {
-    std::memcpy(out.data(), source, out.size_bytes());
-  } else {
-    for (Out& value : out) {
-      Stored stored;
-      std::memcpy(&stored, source, sizeof stored);
-      source += sizeof stored;
-      value = convert(stored);
-    }
+}
+
+template <float (*widen)(uint16_t)>
+void read_halves(const Safetensor& tensor, size_t first, std::span<float> out) {
+  std::array<uint16_t, 1 << 14> buffer;
+  for (size_t done = 0; done < out.size(); done += buffer.size()) {
+    const std::span halves(buffer.data(), std::min(buffer.size(), out.size() - done));
+    copy_bytes(tensor, (first + done) * sizeof(uint16_t), std::as_writable_bytes(halves));
+    for (size_t i = 0; i < halves.size(); ++i) out[done + i] = widen(halves[i]);
+  }
+}
+
+// With no early exit, so that it vectorises.
+bool are_finite(std::span<const float> values) {
+  constexpr uint32_t exponent = 0x7F800000;
+  uint32_t found = 0;
+  for (const float value : values) found |= (std::bit_cast<uint32_t>(value) & exponent) == exponent;
+  return found == 0;
+}
+
+void read_values(const Safetensor& tensor, WeightType type, size_t first, std::span<float> out) {
+  switch (type) {
+    case WeightType::bf16:
+      return read_halves<from_bf16>(tensor, first, out);
+    case WeightType::f16:
+      return read_halves<from_f16>(tensor, first, out);
+    case WeightType::f32:
+      return copy_bytes(tensor, first * sizeof(float), std::as_writable_bytes(out));
   }
 }
 
 }  // namespace
 
-void StoredTensor::read_bf16(int64_t row, int64_t first_col, std::span<uint16_t> out) const {
-  switch (type) {
-    case WeightType::bf16:
-      return read_row<uint16_t>(*this, row, first_col, out, std::identity());
-    case WeightType::f16:
-      return read_row<uint16_t>(*this, row, first_col, out,
-                                [](uint16_t bits) { return to_bf16(from_f16(bits)); });
-    case WeightType::f32:
-      return read_row<float>(*this, row, first_col, out, to_bf16);
+void StoredTensor::read(int64_t row, int64_t first_col, std::span<float> out) const {
+  if (row < 0 || row >= rows || first_col < 0 || first_col > cols - std::ssize(out)) {
+    throw std::out_of_range(fmt::format("{} values at [{}, {}] are outside a {} × {} tensor",
+                                        out.size(), row, first_col, rows, cols));
   }
+  source(row, first_col, out);
 }
 
-void StoredTensor::read_f32(int64_t row, int64_t first_col, std::span<float> out) const {
-  switch (type) {
-    case WeightType::bf16:
-      return read_row<uint16_t>(*this, row, first_col, out, from_bf16);
-    case WeightType::f16:
-      return read_row<uint16_t>(*this, row, first_col, out, from_f16);
-    case WeightType::f32:
-      return read_row<float>(*this, row, first_col, out, std::identity());
-  }
+StoredTensor open_tensor(const Safetensor& tensor) {
+  const WeightType type = stored_type(tensor);
+  const int64_t cols = tensor.shape.back();
+  return {
+      type, tensor.shape.size() == 2 ? tensor.shape.front() : 1, cols,
+      [=](int64_t row, int64_t first_col, std::span<float> out) {
+        read_values(tensor, type, row * cols + first_col, out);
+        if (!are_finite(out)) {
+          throw std::runtime_error(fmt::format("{}: tensor {} holds a NaN or an infinity in row {}",
+                                               tensor.file.path, tensor.name, row));
+        }
+      }};
 }
 
 }  // namespace llmbench::engine

@@ -1,25 +1,28 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
+#include <string>
 
 #include "engine/device/weight_type.h"
+#include "engine/model/checkpoint/safetensors.h"
 
 namespace llmbench::engine {
 
-// A view of a tensor as its checkpoint stores it. A vector has one row.
+// A tensor of a checkpoint, which is read a row at a time. A vector has one row.
 struct StoredTensor {
-  WeightType type;
+  // Fills `out` from one row, and throws std::out_of_range rather than leave it.
+  void read(int64_t row, int64_t first_col, std::span<float> out) const;
+
+  WeightType type;  // holds each value exactly
   int64_t rows;
   int64_t cols;
-  const std::byte* data;    // row-major, and possibly unaligned
-  int64_t row_step = cols;  // values from the start of one row to the start of the next
-
-  // Both fill `out` from one row, and throw std::out_of_range rather than leave it.
-  // Conversion to bf16 rounds to nearest, ties to even.
-  void read_bf16(int64_t row, int64_t first_col, std::span<uint16_t> out) const;
-  void read_f32(int64_t row, int64_t first_col, std::span<float> out) const;
+  std::function<void(int64_t row, int64_t first_col, std::span<float> out)> source;
 };
+
+// A matrix or a vector in a file. Throws std::runtime_error that names the tensor: at once for an
+// unsupported type, and on reading for a value that is not finite or a file that has shrunk.
+StoredTensor open_tensor(const Safetensor& tensor);
 
 }  // namespace llmbench::engine

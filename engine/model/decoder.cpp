@@ -1,4 +1,4 @@
-#include "engine/model/llama.h"
+#include "engine/model/decoder.h"
 
 #include "engine/device/nvtx.h"
 #include "engine/device/out_of_memory.h"
@@ -21,25 +21,22 @@ std::string describe_needs(const ModelConfig& config, const Device& device,
   const Sharding sharding(config, group.size(), group.rank());
   const size_t hidden = config.hidden_size;
   const size_t vocabulary = sharding.vocabulary.size;
-  const size_t layer_width = sharding.heads.qkv_width() +
-                             sharding.heads.query_heads * config.head_dim + 3 * sharding.mlp.size;
-  const size_t weights =
-      hidden * (config.layers * layer_width + (config.tied_embeddings ? 1 : 2) * vocabulary);
+  const size_t layer_width = sharding.heads.qkv_width() + sharding.queries().size +
+                             (config.gated_mlp ? 3 : 2) * sharding.mlp.size;
   const size_t activations = capacity.tokens * (2 * hidden + layer_width) +
                              capacity.sequences * (hidden + (1 + group.size()) * vocabulary);
   return fmt::format(
       "This rank needs {} for weights (raise tp), {} for {} KV blocks (lower kv_blocks), and {} "
-      "for "
-      "activations (lower max_num_batched_tokens or max_num_seqs)",
-      describe_bytes(weights * sizeof(uint16_t)),
+      "for activations (lower max_num_batched_tokens or max_num_seqs)",
+      describe_bytes(share_bytes(config, sharding, device.weight_bytes(config.weight_type))),
       describe_bytes(kv_block_bytes(sharding, device) * capacity.kv_blocks * config.layers),
       capacity.kv_blocks, describe_bytes(activations * device.activation_bytes()));
 }
 
 }  // namespace
 
-Llama::Llama(const Checkpoint& checkpoint, Device& device, Communicator& group,
-             Capacity capacity) try
+Decoder::Decoder(const Checkpoint& checkpoint, Device& device, Communicator& group,
+                 Capacity capacity) try
     : config_(checkpoint.config()),
       device_(device),
       group_(group),
@@ -48,9 +45,9 @@ Llama::Llama(const Checkpoint& checkpoint, Device& device, Communicator& group,
       residual_(make_workspace(capacity.tokens, config_.hidden_size)),
       hidden_(make_workspace(capacity.tokens, config_.hidden_size)),
       qkv_(make_workspace(capacity.tokens, sharding_.heads.qkv_width())),
-      attended_(make_workspace(capacity.tokens, sharding_.heads.query_heads * config_.head_dim)),
-      gate_up_(make_workspace(capacity.tokens, 2 * sharding_.mlp.size)),
-      gated_(make_workspace(capacity.tokens, sharding_.mlp.size)),
+      attended_(make_workspace(capacity.tokens, sharding_.queries().size)),
+      expanded_(make_workspace(capacity.tokens, weights_.layers[0].mlp_in.outputs)),
+      activated_(make_workspace(capacity.tokens, sharding_.mlp.size)),
       last_hidden_(make_workspace(capacity.sequences, config_.hidden_size)),
       logit_shard_(make_workspace(capacity.sequences, sharding_.vocabulary.size)),
       all_logits_(make_workspace(group.size() * capacity.sequences, sharding_.vocabulary.size)) {
@@ -62,11 +59,11 @@ Llama::Llama(const Checkpoint& checkpoint, Device& device, Communicator& group,
       "{}. {}", error.what(), describe_needs(checkpoint.config(), device, group, capacity)));
 }
 
-Llama::Workspace Llama::make_workspace(int max_rows, int cols) {
+Decoder::Workspace Decoder::make_workspace(int max_rows, int cols) {
   return {device_.allocate(device_.activation_bytes() * max_rows * cols), cols};
 }
 
-void Llama::forward(const Batch& batch) {
+void Decoder::forward(const Batch& batch) {
   const Tensor residual = residual_.rows(batch.token_count);
   const Tensor hidden = hidden_.rows(batch.token_count);
 
@@ -83,13 +80,14 @@ void Llama::forward(const Batch& batch) {
   if (batch.logit_count > 0) unembed(batch, hidden);
 }
 
-void Llama::embed(const Batch& batch, Tensor residual) {
+void Decoder::embed(const Batch& batch, Tensor residual) {
   const NvtxRange range("embedding");
   device_.embed(weights_.embedding, sharding_.vocabulary.first, batch, residual);
   group_.all_reduce(residual.data, residual.size(), device_.activation_type(), ncclSum);
+  if (weights_.embedding_norm) device_.norm(residual, *weights_.embedding_norm, residual);
 }
 
-void Llama::attention(int layer, const Batch& batch, Tensor hidden) {
+void Decoder::attention(int layer, const Batch& batch, Tensor hidden) {
   const NvtxRange range("attention");
   const Tensor qkv = qkv_.rows(hidden.rows);
   const Tensor attended = attended_.rows(hidden.rows);
@@ -97,28 +95,28 @@ void Llama::attention(int layer, const Batch& batch, Tensor hidden) {
   device_.linear(hidden, weights_.layers[layer].qkv, qkv);
   device_.rotate_and_cache(qkv, sharding_.heads, floats(weights_.rope_frequencies), batch,
                            kv_cache);
-  device_.attend(qkv, sharding_.heads, nullptr, batch, kv_cache, attended);
+  device_.attend(qkv, sharding_.heads, floats(weights_.alibi_slopes), batch, kv_cache, attended);
   device_.linear(attended, weights_.layers[layer].attention_out, hidden);
   group_.all_reduce(hidden.data, hidden.size(), device_.activation_type(), ncclSum);
 }
 
-void Llama::mlp(int layer, Tensor hidden) {
+void Decoder::mlp(int layer, Tensor hidden) {
   const NvtxRange range("mlp");
-  const Tensor gate_up = gate_up_.rows(hidden.rows);
-  const Tensor gated = gated_.rows(hidden.rows);
-  device_.linear_and_activate(hidden, weights_.layers[layer].gate_up, gate_up, gated);
-  device_.linear(gated, weights_.layers[layer].down, hidden);
+  const Tensor expanded = expanded_.rows(hidden.rows);
+  const Tensor activated = activated_.rows(hidden.rows);
+  device_.linear_and_activate(hidden, weights_.layers[layer].mlp_in, expanded, activated);
+  device_.linear(activated, weights_.layers[layer].mlp_out, hidden);
   group_.all_reduce(hidden.data, hidden.size(), device_.activation_type(), ncclSum);
 }
 
-void Llama::unembed(const Batch& batch, Tensor hidden) {
+void Decoder::unembed(const Batch& batch, Tensor hidden) {
   const NvtxRange range("logits");
   const Tensor last_hidden = last_hidden_.rows(batch.logit_count);
   device_.select_rows(hidden, batch.logit_rows, last_hidden);
   device_.linear(last_hidden, weights_.unembedding(), logit_shard_.rows(batch.logit_count));
 }
 
-ShardedLogits Llama::gather_logits(const Batch& batch) {
+ShardedLogits Decoder::gather_logits(const Batch& batch) {
   const NvtxRange range("logits");
   const Tensor shard = logit_shard_.rows(batch.logit_count);
   void* whole = all_logits_.memory.get();

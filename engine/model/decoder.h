@@ -17,11 +17,11 @@ struct Capacity {
   int kv_blocks;
 };
 
-// One rank's part of a Llama decoder. All its memory is allocated up front.
-class Llama {
+// One rank's part of a decoder of any family. All its memory is allocated up front.
+class Decoder {
  public:
   // If the device is too small, the exception says what is needed and what to lower.
-  Llama(const Checkpoint& checkpoint, Device& device, Communicator& group, Capacity capacity);
+  Decoder(const Checkpoint& checkpoint, Device& device, Communicator& group, Capacity capacity);
 
   // Enqueues a step as far as this rank's shard of the logits: 2 x layers + 1 all-reduces. The work
   // depends on the batch's sizes and addresses alone, so it can be recorded as a graph.
@@ -55,8 +55,8 @@ class Llama {
   Workspace hidden_;       // [tokens, hidden]
   Workspace qkv_;          // [tokens, this rank's queries, keys and values]
   Workspace attended_;     // [tokens, this rank's queries]
-  Workspace gate_up_;      // [tokens, 2 x this rank's MLP width]
-  Workspace gated_;        // [tokens, this rank's MLP width]
+  Workspace expanded_;     // [tokens, this rank's MLP width, twice if gated]
+  Workspace activated_;    // [tokens, this rank's MLP width]
   Workspace last_hidden_;  // [sequences, hidden]
   Workspace logit_shard_;  // [sequences, vocabulary shard]
   Workspace all_logits_;   // [ranks x sequences, vocabulary shard]
