@@ -23,6 +23,7 @@ class Loader {
 
   LayerWeights layer(const LayerLayout& layout) const {
     std::vector<Outputs> mlp_in;
+    mlp_in.reserve(layout.mlp_in.size());
     for (const Module& module : layout.mlp_in) mlp_in.emplace_back(module, sharding_.mlp);
     const bool is_gated = checkpoint_.config().gated_mlp;
     return {.attention_norm = norm(layout.attention_norm),

@@ -161,7 +161,7 @@ std::string locate_snapshot_with_tokenizer(const std::string& repository) {
 }
 
 std::string locate_config(const std::string& model) {
-  const std::string name = model.substr(random_prefix.size());
+  std::string name = model.substr(random_prefix.size());
   if (std::filesystem::exists(name)) return name;
   if (!is_repository_name(name) || name.ends_with(".json")) {
     throw std::runtime_error(fmt::format(
