@@ -2,11 +2,12 @@
 PRESET ?= release
 SEED ?= 1
 SECONDS ?= 600
+REQUESTS ?= 100000
 PREFIX ?= /usr/local
 BUILD := $(if $(filter release,$(PRESET)),build,build-$(PRESET))
 
 .PHONY: build run test gate gate-baseline test-interop lint format benchmark benchmark-load campaign \
-	soak fuzz bundle gpu-check install clean configure everything
+	soak soak-engine fuzz bundle gpu-check install clean configure everything
 .NOTPARALLEL:
 
 build: configure
@@ -57,6 +58,9 @@ benchmark-load: configure
 
 soak: build
 	python3 tests/benchmarks/soak.py $(BUILD)/bin/llmbench
+
+soak-engine: build
+	python3 tests/benchmarks/serving_soak.py $(BUILD)/bin/llmbench $(REQUESTS)
 
 campaign: everything
 	$(BUILD)/tests/campaign/campaign $(SEED) 210 100

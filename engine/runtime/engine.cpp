@@ -108,6 +108,7 @@ EngineStats Engine::stats() const {
   stats.running = scheduler_.running();
   stats.waiting = scheduler_.waiting();
   stats.kv_blocks = limits_.kv_blocks;
+  stats.prefix_caching = limits_.prefix_caching;
   stats.kv_cache_usage = 1 - static_cast<double>(scheduler_.free_blocks()) / limits_.kv_blocks;
   stats.preemptions = scheduler_.preemptions();
   return stats;
@@ -122,9 +123,10 @@ void Engine::run_step(std::unique_lock<std::mutex>& lock) {
   const std::vector<Chunk> chunks = scheduler_.schedule();
   if (chunks.empty()) return has_work_.wait(lock);  // the first in line can only give up
   std::vector<SamplingJob> sampling;
+  sampling.reserve(chunks.size());
   for (const Chunk& chunk : chunks) {
     Job& job = jobs_.at(chunk.sequence->request);
-    if (!std::exchange(job.scheduled, true)) stats_.queue_time.add(Clock::now() - job.arrived);
+    if (!job.cached_tokens) note_first_step(job);
     if (chunk.samples()) sampling.push_back(sampling_job(job.sequence, job.request.seed));
   }
 
@@ -137,12 +139,29 @@ void Engine::run_step(std::unique_lock<std::mutex>& lock) {
   auto token = tokens->begin();
   for (const Chunk& chunk : chunks) {
     const bool sampled = chunk.samples();
-    chunk.sequence->cached += chunk.tokens;
+    scheduler_.advance(chunk);
     Job& job = jobs_.at(chunk.sequence->request);
-    // Chunk by chunk, so that a long prefill shows as progress.
-    if (!job.last_token) stats_.prompt_tokens += chunk.tokens;
-    if (sampled) deliver(job, add_token(job, *token++), lock);
+    note_prompt_progress(job);
+    if (!sampled) continue;
+    Output output = add_token(job, *token++);
+    output.last_of_step = token == tokens->end();
+    deliver(job, output, lock);
   }
+}
+
+void Engine::note_first_step(Job& job) {
+  job.cached_tokens = job.sequence.cached;
+  stats_.queue_time.add(Clock::now() - job.arrived);
+  if (!limits_.prefix_caching) return;
+  stats_.prefix_cache_queries += job.sequence.prompt_tokens;
+  stats_.prefix_cache_hits += job.sequence.cached;
+}
+
+// Chunk by chunk, so that a long prefill shows as progress, but each token only once.
+void Engine::note_prompt_progress(Job& job) {
+  const int reached =
+      std::clamp(job.sequence.cached, job.counted_prompt_tokens, job.sequence.prompt_tokens);
+  stats_.prompt_tokens += reached - std::exchange(job.counted_prompt_tokens, reached);
 }
 
 Output Engine::add_token(Job& job, TokenId token) {
@@ -157,7 +176,9 @@ Output Engine::add_token(Job& job, TokenId token) {
   job.last_token = last_progress_;
 
   const bool at_eos = !request.ignore_eos && std::ranges::count(eos_tokens_, token) > 0;
-  Output output{token, at_eos ? "" : job.detokenizer.push(token)};
+  Output output{.token = token,
+                .text = at_eos ? "" : job.detokenizer.push(token),
+                .cached_tokens = job.cached_tokens.value_or(0)};
   if (at_eos || job.detokenizer.stopped()) {
     output.finish = FinishReason::stop;
     ++stats_.stopped;
@@ -183,9 +204,9 @@ void Engine::deliver(Job& job, const Output& output, std::unique_lock<std::mutex
 }
 
 void Engine::retire(Job& job) {
-  std::vector<int32_t>& blocks = job.sequence.blocks;
-  if (job.sequence.request >= loses_blocks_from_ && !blocks.empty()) blocks.pop_back();
+  const bool leaks = job.sequence.request >= loses_blocks_from_ && !job.sequence.blocks.empty();
   scheduler_.remove(job.sequence);
+  if (leaks) scheduler_.lose_block();
   jobs_.erase(int64_t{job.sequence.request});
 }
 

@@ -32,6 +32,8 @@ struct Output {
   TokenId token;
   std::string text;  // may be empty, while a character or a possible stop string is incomplete
   std::optional<FinishReason> finish;
+  int cached_tokens = 0;      // of the prompt, found in the prefix cache
+  bool last_of_step = false;  // no listener is called again until another step has run
 };
 
 // Rank 0's loop: takes requests from any thread, and turns them into steps and tokens.
@@ -70,11 +72,14 @@ class Engine {
     Sequence sequence;
     Clock::time_point arrived;
     std::optional<Clock::time_point> last_token;
-    bool scheduled = false;
+    std::optional<int> cached_tokens;  // known from its first step on
+    int counted_prompt_tokens = 0;
   };
 
   void run_while_busy(std::unique_lock<std::mutex>& lock);
   void run_step(std::unique_lock<std::mutex>& lock);
+  void note_first_step(Job& job);
+  void note_prompt_progress(Job& job);
   Output add_token(Job& job, TokenId token);
   void deliver(Job& job, const Output& output, std::unique_lock<std::mutex>& lock);
   void retire(Job& job);

@@ -27,7 +27,11 @@ struct EngineStats {
   int waiting = 0;
   double kv_cache_usage = 0;  // from 0 to 1
   int kv_blocks = 0;
-  int64_t prompt_tokens = 0;
+  bool prefix_caching = false;
+  // In tokens of prompts, as each is first admitted.
+  int64_t prefix_cache_queries = 0;
+  int64_t prefix_cache_hits = 0;
+  int64_t prompt_tokens = 0;  // computed or found in the cache
   int64_t generated_tokens = 0;
   int64_t preemptions = 0;
   int64_t stopped = 0;

@@ -67,8 +67,12 @@ StepPlan::StepPlan(std::span<const Chunk> chunks) {
 }
 
 size_t StepPlan::max_words(const Limits& limits) {
+  // A shared block is in the table, and its tokens in the history, of each sequence that has it.
+  const size_t with_sharing = static_cast<size_t>(limits.sequences) * blocks_for(limits.length);
+  const size_t blocks =
+      std::max<size_t>(limits.kv_blocks, limits.prefix_caching ? with_sharing : 0);
   return size_t{3} * limits.step_tokens + (1 + penalty_words) * limits.sequences +
-         size_t{1 + kv_block_tokens} * limits.kv_blocks;
+         (1 + kv_block_tokens) * blocks;
 }
 
 bool StepPlan::is_possible(const StepHeader& header, const Limits& limits) {

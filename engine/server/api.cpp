@@ -77,10 +77,17 @@ void Api::complete(Endpoint endpoint, const HttpRequest& request,
   auto listener =
       [reply, stream = parsed.stream, log_line = access_log_ ? access_log_line(request) : "",
        response = CompletionResponse(endpoint, parsed, model_.name)](const Output& output) mutable {
-        if (output.finish && !log_line.empty()) write_to_stdout(log_line);
-        if (stream) return reply->stream(response.events(output), output.finish.has_value());
-        response.add(output);
-        if (output.finish) reply->send(200, json_type, response.body());
+        if (output.finish && !log_line.empty()) {
+          reply->flush();  // the write may never return
+          write_to_stdout(log_line);
+        }
+        if (stream) {
+          reply->stream(response.events(output), output.finish.has_value());
+        } else {
+          response.add(output);
+          if (output.finish) reply->send(200, json_type, response.body());
+        }
+        if (output.last_of_step) reply->flush();
       };
   const auto number = engine_.submit(std::move(parsed.request), std::move(listener));
   if (!number) throw RequestError(503, "the queue is full; try again later");

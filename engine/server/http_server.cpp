@@ -1,9 +1,12 @@
 #include "engine/server/http_server.h"
 
 #include <chrono>
+#include <iterator>
+#include <mutex>
 #include <optional>
 #include <thread>
 #include <utility>
+#include <vector>
 
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
@@ -32,14 +35,29 @@ constexpr size_t max_unsent_bytes = size_t{16} << 20;
 constexpr std::chrono::seconds request_deadline{60};
 constexpr std::chrono::seconds linger_time{2};
 
+class Connection;
+
+// What has been streamed to any client since the last flush.
+struct Outbox {
+  struct Piece {
+    std::shared_ptr<Connection> connection;
+    std::string data;
+    bool last;
+  };
+
+  std::mutex mutex;
+  std::vector<Piece> pieces;
+};
+
 // One client. All its state belongs to the I/O thread: the HttpReply methods only post to it.
 class Connection final : public HttpReply, public std::enable_shared_from_this<Connection> {
  public:
-  Connection(tcp::socket socket, HttpService& service, asio::thread_pool& handlers)
+  Connection(tcp::socket socket, HttpService& service, asio::thread_pool& handlers, Outbox& outbox)
       : socket_(std::move(socket)),
         deadline_(socket_.get_executor()),
         service_(service),
-        handlers_(handlers) {}
+        handlers_(handlers),
+        outbox_(outbox) {}
 
   void read_request() {
     parser_.emplace();
@@ -60,19 +78,18 @@ class Connection final : public HttpReply, public std::enable_shared_from_this<C
   }
 
   void stream(std::string data, bool last) override {
-    post([this, last, data = std::move(data)] {
-      std::string bytes;
-      if (!std::exchange(streaming_, true)) {
-        keep_alive_ &= chunked_;  // without chunks, only closing can end the body
-        bytes = head(200, "text/event-stream",
-                     fmt::format("Cache-Control: no-cache\r\n{}",
-                                 chunked_ ? "Transfer-Encoding: chunked\r\n" : ""));
-      }
-      if (!data.empty())
-        bytes += chunked_ ? fmt::format("{:x}\r\n{}\r\n", data.size(), data) : data;
-      if (last && chunked_) bytes += "0\r\n\r\n";
-      write(bytes, last);
+    const std::lock_guard lock(outbox_.mutex);
+    outbox_.pieces.push_back({shared_from_this(), std::move(data), last});
+  }
+
+  void flush() override {
+    const std::lock_guard lock(outbox_.mutex);
+    if (outbox_.pieces.empty()) return;
+    const size_t count = outbox_.pieces.size();
+    post([pieces = std::exchange(outbox_.pieces, {})] {
+      for (const auto& [connection, data, last] : pieces) connection->write_events(data, last);
     });
+    outbox_.pieces.reserve(count);
   }
 
   void on_disconnect(std::function<void()> callback) override {
@@ -154,15 +171,29 @@ class Connection final : public HttpReply, public std::enable_shared_from_this<C
                        content_type, keep_alive_ ? "keep-alive" : "close", more);
   }
 
+  void write_events(std::string_view data, bool last) {
+    if (!socket_.is_open()) return;
+    if (!std::exchange(streaming_, true)) {
+      keep_alive_ &= chunked_;  // without chunks, only closing can end the body
+      unsent_ += head(200, "text/event-stream",
+                      fmt::format("Cache-Control: no-cache\r\n{}",
+                                  chunked_ ? "Transfer-Encoding: chunked\r\n" : ""));
+    }
+    if (!chunked_) return write(data, last);
+    if (!data.empty())
+      fmt::format_to(std::back_inserter(unsent_), "{:x}\r\n{}\r\n", data.size(), data);
+    write(last ? "0\r\n\r\n" : "", last);
+  }
+
   void write(std::string_view bytes, bool completes_reply) {
     if (!socket_.is_open()) return;
     if (unsent_.size() > max_unsent_bytes) return close();  // the client has stopped reading
     unsent_ += bytes;
     reply_complete_ = completes_reply;
-    if (sending_.empty()) flush();
+    if (sending_.empty()) send_unsent();
   }
 
-  void flush() {
+  void send_unsent() {
     if (unsent_.empty()) {
       if (reply_complete_) finish_reply();
       return;
@@ -171,7 +202,7 @@ class Connection final : public HttpReply, public std::enable_shared_from_this<C
     asio::async_write(socket_, asio::buffer(sending_),
                       [self = shared_from_this()](error_code error, size_t) {
                         self->sending_.clear();
-                        error ? self->close() : self->flush();
+                        error ? self->close() : self->send_unsent();
                       });
   }
 
@@ -213,6 +244,7 @@ class Connection final : public HttpReply, public std::enable_shared_from_this<C
   asio::steady_timer deadline_;
   HttpService& service_;
   asio::thread_pool& handlers_;
+  Outbox& outbox_;
   boost::beast::flat_buffer input_;
   std::optional<http::request_parser<http::string_body>> parser_;
   std::function<void()> on_disconnect_;
@@ -237,7 +269,7 @@ struct HttpServer::Parts {
         return;
       }
       socket.set_option(tcp::no_delay(true), error);
-      std::make_shared<Connection>(std::move(socket), service, handlers)->read_request();
+      std::make_shared<Connection>(std::move(socket), service, handlers, outbox)->read_request();
       accept(service);
     });
   }
@@ -245,6 +277,7 @@ struct HttpServer::Parts {
   asio::io_context io{1};
   tcp::acceptor acceptor{io};
   asio::steady_timer pause{io};
+  Outbox outbox;
   asio::thread_pool handlers{1};
   std::thread thread;
 };

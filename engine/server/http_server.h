@@ -22,8 +22,10 @@ class HttpReply {
   virtual ~HttpReply() = default;
 
   virtual void send(int status, std::string_view content_type, std::string body) = 0;
-  // The first call sends the head of a 200 reply of server-sent events.
+  // Part of a 200 reply of server-sent events. It is held until flush().
   virtual void stream(std::string data, bool last) = 0;
+  // Sends what is held for any of the server's replies, at the cost of one wake-up of its thread.
+  virtual void flush() = 0;
   // Called if the client goes, or has gone, before the reply is complete.
   virtual void on_disconnect(std::function<void()> callback) = 0;
 };

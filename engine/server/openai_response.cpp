@@ -1,5 +1,6 @@
 #include "engine/server/openai_response.h"
 
+#include <algorithm>
 #include <ctime>
 #include <random>
 
@@ -16,6 +17,22 @@ std::string to_text(const Json& value) {
   return value.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
+// `text` is valid UTF-8.
+void append_quoted(std::string& json, const std::string& text) {
+  const auto is_escaped = [](unsigned char byte) {
+    return byte < ' ' || byte == '"' || byte == '\\';
+  };
+  if (std::ranges::any_of(text, is_escaped)) {
+    json += to_text(text);
+  } else {
+    json.append(1, '"').append(text).append(1, '"');
+  }
+}
+
+const char* name_of(FinishReason finish) {
+  return finish == FinishReason::stop ? "stop" : "length";
+}
+
 std::string make_id(Endpoint endpoint) {
   thread_local std::mt19937_64 random(std::random_device{}());
   return fmt::format("{}-{:016x}", endpoint == Endpoint::chat ? "chatcmpl" : "cmpl", random());
@@ -23,15 +40,16 @@ std::string make_id(Endpoint endpoint) {
 
 Json make_choice(const char* key, Json content, std::optional<FinishReason> finish) {
   Json reason;
-  if (finish) reason = *finish == FinishReason::stop ? "stop" : "length";
+  if (finish) reason = name_of(*finish);
   return {
       {"index", 0}, {key, std::move(content)}, {"logprobs", nullptr}, {"finish_reason", reason}};
 }
 
-Json make_usage(size_t prompt_tokens, size_t output_tokens) {
+Json make_usage(size_t prompt_tokens, int cached_tokens, size_t output_tokens) {
   return {{"prompt_tokens", prompt_tokens},
           {"completion_tokens", output_tokens},
-          {"total_tokens", prompt_tokens + output_tokens}};
+          {"total_tokens", prompt_tokens + output_tokens},
+          {"prompt_tokens_details", {{"cached_tokens", cached_tokens}}}};
 }
 
 }  // namespace
@@ -44,34 +62,40 @@ CompletionResponse::CompletionResponse(Endpoint endpoint, const CompletionReques
       id_(make_id(endpoint)),
       model_(std::move(model)),
       created_(std::time(nullptr)),
-      prompt_tokens_(request.request.prompt.size()) {}
+      prompt_tokens_(request.request.prompt.size()),
+      event_start_(
+          fmt::format(R"(data: {{"id":"{}","object":"{}","created":{},"model":{},"choices":[)", id_,
+                      endpoint == Endpoint::chat ? "chat.completion.chunk" : "text_completion",
+                      created_, to_text(model_))) {}
 
 std::string CompletionResponse::events(const Output& output) {
+  constexpr size_t usual_choice_bytes = 160;
   const bool chat = endpoint_ == Endpoint::chat;
-  Json chunk{{"id", id_},
-             {"object", chat ? "chat.completion.chunk" : "text_completion"},
-             {"created", created_},
-             {"model", model_}};
   std::string events;
-  const auto add_event = [&](Json choices) {
-    chunk["choices"] = std::move(choices);
-    events += "data: " + to_text(chunk) + "\n\n";
-  };
+  events.reserve(event_start_.size() + usual_choice_bytes);
 
   // The role goes out with the first token, not before, where it would fake a short TTFT.
   if (chat && tokens_.empty()) {
-    add_event(Json::array({make_choice("delta", {{"role", "assistant"}, {"content", ""}}, {})}));
+    events += event_start_;
+    events += to_text(make_choice("delta", {{"role", "assistant"}, {"content", ""}}, {}));
+    events += "]}\n\n";
   }
   tokens_.push_back(output.token);
-  Json choice = chat ? make_choice("delta", {{"content", output.text}}, output.finish)
-                     : make_choice("text", output.text, output.finish);
-  if (return_token_ids_) choice["token_ids"] = Json::array({output.token});
-  add_event(Json::array({std::move(choice)}));
+
+  // As make_choice() would have it. This runs for every token, so it builds no document.
+  events += event_start_;
+  events += chat ? R"({"index":0,"delta":{"content":)" : R"({"index":0,"text":)";
+  append_quoted(events, output.text);
+  if (chat) events += '}';
+  events += R"(,"logprobs":null,"finish_reason":)";
+  events += output.finish ? to_text(name_of(*output.finish)) : "null";
+  if (return_token_ids_) events += fmt::format(R"(,"token_ids":[{}])", output.token);
+  events += "}]}\n\n";
   if (!output.finish) return events;
 
   if (include_usage_) {
-    chunk["usage"] = make_usage(prompt_tokens_, tokens_.size());
-    add_event(Json::array());
+    const Json usage = make_usage(prompt_tokens_, output.cached_tokens, tokens_.size());
+    events += fmt::format("{}],\"usage\":{}}}\n\n", event_start_, to_text(usage));
   }
   return events + "data: [DONE]\n\n";
 }
@@ -79,6 +103,7 @@ std::string CompletionResponse::events(const Output& output) {
 void CompletionResponse::add(const Output& output) {
   tokens_.push_back(output.token);
   text_ += output.text;
+  cached_tokens_ = output.cached_tokens;
   if (output.finish) finish_ = *output.finish;
 }
 
@@ -92,7 +117,7 @@ std::string CompletionResponse::body() const {
                   {"created", created_},
                   {"model", model_},
                   {"choices", Json::array({std::move(choice)})},
-                  {"usage", make_usage(prompt_tokens_, tokens_.size())}});
+                  {"usage", make_usage(prompt_tokens_, cached_tokens_, tokens_.size())}});
 }
 
 std::string openai_error_body(int status, std::string_view cause, std::string_view parameter) {

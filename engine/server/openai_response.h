@@ -29,9 +29,11 @@ class CompletionResponse {
   std::string model_;
   int64_t created_;
   size_t prompt_tokens_;
+  std::string event_start_;  // of every event, up to its choices
 
   std::vector<TokenId> tokens_;
   std::string text_;
+  int cached_tokens_ = 0;
   FinishReason finish_ = FinishReason::length;
 };
 

@@ -1,6 +1,10 @@
 #include "engine/server/prometheus.h"
 
+#include <algorithm>
+
 #include <fmt/core.h>
+
+#include "engine/device/device.h"
 
 namespace llmbench::engine {
 namespace {
@@ -61,8 +65,18 @@ std::string prometheus_page(const EngineStats& stats, std::string_view model) {
   page.single("gauge", "num_requests_waiting", "Requests waiting for a place.", stats.waiting);
   page.single("gauge", "kv_cache_usage_perc", "Share of KV blocks in use, from 0 to 1.",
               stats.kv_cache_usage);
-  page.declare("gauge", "cache_config_info", "The size of the KV cache, as a label.");
-  page.sample(1, fmt::format(R"(,num_gpu_blocks="{}")", stats.kv_blocks));
+  page.declare("gauge", "cache_config_info", "The settings of the KV cache, as labels.");
+  page.sample(
+      1, fmt::format(R"(,block_size="{}",enable_prefix_caching="{}",num_gpu_blocks="{}")",
+                     kv_block_tokens, stats.prefix_caching ? "True" : "False", stats.kv_blocks));
+  page.single("counter", "prefix_cache_queries_total",
+              "Prompt tokens looked for in the prefix cache.", stats.prefix_cache_queries);
+  page.single("counter", "prefix_cache_hits_total", "Prompt tokens found in the prefix cache.",
+              stats.prefix_cache_hits);
+  page.single("gauge", "gpu_prefix_cache_hit_rate",
+              "Hits over queries since the start, from 0 to 1.",
+              static_cast<double>(stats.prefix_cache_hits) /
+                  static_cast<double>(std::max<int64_t>(1, stats.prefix_cache_queries)));
   page.single("counter", "prompt_tokens_total", "Prompt tokens processed.", stats.prompt_tokens);
   page.single("counter", "generation_tokens_total", "Tokens generated.", stats.generated_tokens);
   page.single("counter", "num_preemptions_total", "Times that a request lost its KV blocks.",

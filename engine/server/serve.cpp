@@ -24,14 +24,15 @@ constexpr std::chrono::seconds shutdown_grace{2};
 
 // What every rank knows before the ranks part.
 struct Setup {
-  Setup(const ServeOptions& given, int size, std::string device_kind)
+  Setup(const ServeOptions& given, int size, int local_size, std::string device_kind)
       : options(given),
         ranks(size),
         device(given.device),
         fault(given.fault ? std::optional(Fault::parse(*given.fault, ranks)) : std::nullopt),
         checkpoint(Checkpoint::open(locate_model(given.model))),
-        limits(resolve_limits(given.limits, checkpoint.config())) {
+        limits(resolve_limits(given.limits, checkpoint.config(), device_kind)) {
     device.kind = std::move(device_kind);
+    device.local_ranks = local_size;
     if (given.model == "builtin:7b" && given.device.kind == "auto" && device.kind == "cpu") {
       throw std::runtime_error(
           "builtin:7b is meant for GPUs, and there are not enough; choose the device cpu to give "
@@ -41,6 +42,7 @@ struct Setup {
     if (fault && fault->kind == Fault::Kind::read_stdin) {
       if (!given.interactive) throw std::runtime_error("the fault read_stdin needs --interactive");
       shared_stdin.emplace(fault->rank);
+      limits.prefix_caching = false;  // each rank schedules for itself, and only one has a past
     }
   }
 
@@ -202,7 +204,7 @@ void raise_descriptor_limit() {
 
 void serve_with_own_workers(const ServeOptions& options) {
   const int ranks = options.tp.value_or(1);
-  const Setup setup(options, ranks, choose_device(options.device, ranks));
+  const Setup setup(options, ranks, ranks, choose_device(options.device, ranks));
   Workers workers(ranks,
                   [&](int rank, const ncclUniqueId& id) { run_worker(setup, rank, rank, id); });
   Leader(setup, workers, 0).run();
@@ -217,7 +219,7 @@ void serve_as_launched(const ServeOptions& options, const Launch& launch) {
   }
   LaunchedJob job(launch, options.meeting, options.device);
   try {
-    const Setup setup(options, launch.size, job.meet());
+    const Setup setup(options, launch.size, launch.local_size, job.meet());
     if (setup.shared_stdin && setup.fault->rank)
       throw std::runtime_error("under a launcher, the fault read_stdin takes no rank");
     if (launch.rank == 0) return Leader(setup, job, launch.local_rank).run();

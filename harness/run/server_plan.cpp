@@ -20,6 +20,7 @@ std::vector<std::string> serve_arguments(const EngineServer& engine,
   add("tp", &engine.tp);
   add("device", &engine.device);
   add("dtype", engine.dtype);
+  add("threads", engine.threads);
   if (!engine.cuda_graphs) argv.emplace_back("--no-cuda-graphs");
   if (engine.share_gpu) argv.emplace_back("--share-gpu");
   add("fault", engine.fault);
@@ -28,6 +29,9 @@ std::vector<std::string> serve_arguments(const EngineServer& engine,
   add("max-num-queued-reqs", engine.max_num_queued_reqs);
   add("max-model-len", engine.max_model_len);
   add("kv-blocks", engine.kv_blocks);
+  add("resident-kv-blocks", engine.resident_kv_blocks);
+  add("max-prefill-tokens", engine.max_prefill_tokens);
+  if (!engine.prefix_caching) argv.emplace_back("--no-prefix-caching");
   return argv;
 }
 

@@ -31,6 +31,10 @@ struct EngineServer {
   std::optional<int> max_num_queued_reqs;
   std::optional<int> max_model_len;
   std::optional<int> kv_blocks;
+  std::optional<int> resident_kv_blocks;
+  std::optional<int> max_prefill_tokens;
+  std::optional<int> threads;
+  bool prefix_caching = true;
 };
 
 // Any program. Its arguments, its environment and its url may hold placeholders.

@@ -22,6 +22,7 @@ constexpr int max_tp = 64;
 constexpr int max_pid = 1 << 22;
 constexpr size_t most_logs = 256;
 constexpr int max_engine_size = 100'000'000;
+constexpr int max_engine_threads = 1024;
 
 bool mentions_port(std::string_view text) {
   return mentions(text, port_placeholder);
@@ -34,9 +35,14 @@ EngineServer read_engine(const Section& section) {
   if (const auto device = section.find("device")) {
     engine.device = device->choice({"auto", "cpu", "cuda"});
   }
-  if (const auto dtype = section.find("dtype")) engine.dtype = dtype->choice({"bf16", "f16"});
+  if (const auto dtype = section.find("dtype")) {
+    engine.dtype = dtype->choice({"auto", "bf16", "f16", "f32"});
+  }
+  if (const auto threads = section.find("threads"))
+    engine.threads = threads->positive_int(max_engine_threads);
   if (const auto graphs = section.find("cuda_graphs")) engine.cuda_graphs = graphs->is_on();
   if (const auto share = section.find("share_gpu")) engine.share_gpu = share->is_on();
+  if (const auto caching = section.find("prefix_caching")) engine.prefix_caching = caching->is_on();
   if (const auto fault = section.find("fault")) engine.fault = fault->text();
 
   const auto size = [&](std::string_view key) {
@@ -48,6 +54,8 @@ EngineServer read_engine(const Section& section) {
   engine.max_num_queued_reqs = size("max_num_queued_reqs");
   engine.max_model_len = size("max_model_len");
   engine.kv_blocks = size("kv_blocks");
+  engine.resident_kv_blocks = size("resident_kv_blocks");
+  engine.max_prefill_tokens = size("max_prefill_tokens");
   return engine;
 }
 

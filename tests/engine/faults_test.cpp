@@ -8,7 +8,7 @@
 #include <csignal>
 #include <memory>
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 

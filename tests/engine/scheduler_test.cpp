@@ -1,6 +1,7 @@
 #include "engine/runtime/scheduler.h"
 
 #include <list>
+#include <map>
 #include <random>
 #include <set>
 
@@ -17,7 +18,8 @@ using testing::Pair;
 
 Sequence make_sequence(int64_t request, size_t length) {
   return {.request = request,
-          .tokens = std::vector<int32_t>(length, static_cast<int32_t>(request))};
+          .tokens = std::vector<int32_t>(length, static_cast<int32_t>(request)),
+          .prompt_tokens = static_cast<int>(length)};
 }
 
 // Schedules and pretends to run a step. Returns each request in it with its number of tokens.
@@ -25,8 +27,9 @@ std::vector<std::pair<int64_t, int>> step(Scheduler& scheduler) {
   std::vector<std::pair<int64_t, int>> ran;
   for (const Chunk& chunk : scheduler.schedule()) {
     ran.emplace_back(chunk.sequence->request, chunk.tokens);
-    if (chunk.samples()) chunk.sequence->tokens.push_back(0);
-    chunk.sequence->cached += chunk.tokens;
+    const bool samples = chunk.samples();
+    scheduler.advance(chunk);
+    if (samples) chunk.sequence->tokens.push_back(0);
   }
   return ran;
 }
@@ -53,30 +56,223 @@ TEST(Scheduler, AFullCachePreemptsTheNewestWhichIsComputedAgain) {
   EXPECT_THAT(step(scheduler), ElementsAre(Pair(2, 9)));
 }
 
-TEST(Scheduler, RandomLoadAlwaysAdvancesSharesNoBlockAndLeaksNone) {
-  const Limits limits{.sequences = 6, .step_tokens = 40, .length = 128, .kv_blocks = 8};
-  std::mt19937 random(7);
+TEST(Scheduler, ALongPromptGoesAtFullSizeOnlyWhileNoStreamWaitsForIt) {
+  Scheduler scheduler({.sequences = 4, .step_tokens = 100, .kv_blocks = 64, .prefill_tokens = 20});
+  std::array sequences{make_sequence(1, 150), make_sequence(2, 150)};
+  scheduler.add(sequences[0]);
+  EXPECT_THAT(step(scheduler), ElementsAre(Pair(1, 100)));
+  EXPECT_THAT(step(scheduler), ElementsAre(Pair(1, 50)));
+  scheduler.add(sequences[1]);
+  EXPECT_THAT(step(scheduler), ElementsAre(Pair(1, 1), Pair(2, 20)));
+  scheduler.remove(sequences[0]);
+  EXPECT_THAT(step(scheduler), ElementsAre(Pair(2, 100)));
+}
+
+TEST(Scheduler, RequestsThatArriveTogetherTakeNoMoreStepsForTheLimit) {
+  const auto steps_to_prefill = [](int prefill_tokens) {
+    Scheduler scheduler(
+        {.sequences = 16, .step_tokens = 512, .kv_blocks = 256, .prefill_tokens = prefill_tokens});
+    std::list<Sequence> burst;
+    for (int request = 1; request <= 16; ++request)
+      scheduler.add(burst.emplace_back(make_sequence(request, 150)));
+    int steps = 0;
+    for (; !burst.back().is_decoding(); ++steps) step(scheduler);
+    return steps;
+  };
+  EXPECT_EQ(steps_to_prefill(64), 5);
+  EXPECT_EQ(steps_to_prefill(512), 5);
+}
+
+TEST(Scheduler, ShortPromptsPassALongOneWhichKeepsHalfOfTheStep) {
+  Scheduler scheduler({.sequences = 4, .step_tokens = 100, .kv_blocks = 128, .prefill_tokens = 20});
+  std::array sequences{make_sequence(1, 1000), make_sequence(2, 30), make_sequence(3, 35),
+                       make_sequence(4, 600)};
+  for (Sequence& sequence : sequences) scheduler.add(sequence);
+  EXPECT_THAT(step(scheduler), ElementsAre(Pair(1, 50), Pair(2, 30), Pair(3, 20)));
+  EXPECT_THAT(step(scheduler), ElementsAre(Pair(2, 1), Pair(1, 10), Pair(3, 10)));
+  EXPECT_THAT(step(scheduler), ElementsAre(Pair(2, 1), Pair(1, 15), Pair(3, 5)));
+  EXPECT_THAT(step(scheduler), ElementsAre(Pair(2, 1), Pair(3, 1), Pair(1, 20)));
+}
+
+Limits caching(int kv_blocks, std::optional<int> resident = {}) {
+  return {.sequences = 4,
+          .step_tokens = 256,
+          .kv_blocks = kv_blocks,
+          .resident_kv_blocks = resident,
+          .prefix_caching = true};
+}
+
+// Runs a request alone, and returns how many tokens of its prompt were found in the cache.
+int hits(Scheduler& scheduler, Sequence sequence, int steps = 1) {
+  scheduler.add(sequence);
+  const int found = sequence.prompt_tokens - step(scheduler).at(0).second;
+  while (--steps > 0) step(scheduler);
+  scheduler.remove(sequence);
+  return found;
+}
+
+TEST(PrefixCache, FindsWholeBlocksOfPromptsAndOutputButNeverTheLastToken) {
+  Scheduler scheduler(caching(16));
+  EXPECT_EQ(hits(scheduler, make_sequence(1, 48)), 0);
+  EXPECT_EQ(hits(scheduler, make_sequence(1, 48)), 32);
+  EXPECT_EQ(hits(scheduler, make_sequence(1, 49)), 48);
+  // Its output is zeros, and so is this next turn.
+  EXPECT_EQ(hits(scheduler, make_sequence(0, 10), 25), 0);
+  EXPECT_EQ(hits(scheduler, make_sequence(0, 60)), 32);
+  EXPECT_EQ(scheduler.free_blocks(), 16);
+}
+
+TEST(PrefixCache, EvictsTheLeastRecentlyUsedFromItsTail) {
+  Scheduler scheduler(caching(7));
+  hits(scheduler, make_sequence(1, 49));
+  hits(scheduler, make_sequence(2, 49));
+  EXPECT_EQ(hits(scheduler, make_sequence(1, 49)), 48);
+  hits(scheduler, make_sequence(3, 17));
+  EXPECT_EQ(hits(scheduler, make_sequence(1, 49)), 48);
+  EXPECT_EQ(hits(scheduler, make_sequence(2, 49)), 32);
+}
+
+TEST(PrefixCache, AStepThatWasAbandonedOffersNothing) {
+  Scheduler scheduler(caching(8));
+  Sequence abandoned = make_sequence(1, 49);
+  scheduler.add(abandoned);
+  scheduler.schedule();
+  scheduler.remove(abandoned);
+  EXPECT_EQ(hits(scheduler, make_sequence(1, 49)), 0);
+}
+
+TEST(PrefixCache, APreemptedRequestReusesWhatIsLeft) {
+  Scheduler scheduler(caching(4));
+  std::array sequences{make_sequence(1, 16), make_sequence(2, 48)};
+  for (Sequence& sequence : sequences) scheduler.add(sequence);
+  step(scheduler);
+  EXPECT_THAT(step(scheduler), ElementsAre(Pair(1, 1)));
+  scheduler.remove(sequences[0]);
+  EXPECT_THAT(step(scheduler), ElementsAre(Pair(2, 49 - 32)));
+}
+
+TEST(PrefixCache, AStepOfSharedBlocksAndTheirHistoriesFitsTheRanksBuffer) {
+  Limits limits = caching(12);
+  limits.length = 140;
+  limits.step_tokens = 130;
   Scheduler scheduler(limits);
-  std::list<Sequence> live;
-  for (int turn = 1; turn < 5000 || !live.empty(); ++turn) {
-    if (turn < 5000 && random() % 20 == 0)
-      scheduler.add(live.emplace_back(make_sequence(turn, 1 + random() % 100)));
-    const auto ran = step(scheduler);
-    ASSERT_EQ(ran.empty(), live.empty());
-    ASSERT_LE(std::ssize(ran), limits.sequences);
-    std::multiset<int32_t> used;
-    for (const Sequence& sequence : live) {
-      ASSERT_GE(std::ssize(sequence.blocks), blocks_for(sequence.cached));
-      for (const int32_t block : sequence.blocks) ASSERT_EQ(used.count(*used.insert(block)), 1);
+  hits(scheduler, make_sequence(1, 129));
+  std::vector sequences(4, make_sequence(1, 129));
+  for (Sequence& sequence : sequences) {
+    sequence.sampling.repetition_penalty = 2;
+    scheduler.add(sequence);
+  }
+  const StepPlan plan(scheduler.schedule());
+  EXPECT_EQ(plan.header.history, 4 * 129);
+  EXPECT_LE(plan.words.size() - 3 * plan.header.tokens,
+            StepPlan::max_words(limits) - 3 * limits.step_tokens);
+}
+
+// Random requests against a pretended cache, in which each slot holds a digest of all the tokens up
+// to its own. A block that was wrongly shared, evicted or overwritten holds the wrong digests.
+class RandomLoad : public testing::TestWithParam<Limits> {
+ protected:
+  void arrive(int64_t request) {
+    // Few different blocks, so that many are alike but for what comes before them.
+    Sequence& sequence = live.emplace_back(make_sequence(request, 1 + random() % 100));
+    for (size_t at = 0; at < sequence.tokens.size(); ++at)
+      sequence.tokens[at] = at % kv_block_tokens == 0 && random() % 3 == 0 ? 1 : 0;
+    scheduler.add(sequence);
+  }
+
+  void check_the_choice(const std::vector<Chunk>& chunks, const std::set<Sequence*>& decoding) {
+    ASSERT_EQ(chunks.empty(), live.empty());
+    ASSERT_LE(std::ssize(chunks), limits.sequences);
+    int tokens = 0;
+    int interrupting = 0;
+    std::set<Sequence*> chosen;
+    for (const auto& [sequence, count] : chunks) {
+      ASSERT_TRUE(count > 0 && count <= sequence->uncached() && chosen.insert(sequence).second);
+      tokens += count;
+      if (sequence->interrupts && !decoding.contains(sequence)) interrupting += count;
     }
-    ASSERT_EQ(std::ssize(used) + scheduler.free_blocks(), limits.kv_blocks);
+    ASSERT_LE(tokens, limits.step_tokens);
+    for (Sequence* sequence : decoding) {
+      if (sequence->blocks.empty()) continue;  // pre-empted
+      ASSERT_TRUE(chosen.contains(sequence));
+      ASSERT_LE(interrupting, limits.prefill_tokens);
+    }
+  }
+
+  void check_the_blocks() {
+    holders.clear();
+    for (const Sequence& sequence : live) {
+      for (const int32_t block : sequence.blocks) ++holders[block];
+    }
+    ASSERT_EQ(std::ssize(holders) + scheduler.free_blocks(), limits.kv_blocks);
+    if (holders.empty()) return;
+    shared += std::ranges::any_of(holders, [](const auto& entry) { return entry.second > 1; });
+    most_held = std::max(most_held, static_cast<int>(holders.size()));
+    // A step may pre-empt, and so have held more than it shows, only once all blocks are in use.
+    if (scheduler.preemptions() > 0) return;
+    ASSERT_LT(holders.rbegin()->first,
+              std::max(most_held, limits.resident_kv_blocks.value_or(limits.kv_blocks)));
+  }
+
+  void compute(const Chunk& chunk) {
+    Sequence& sequence = *chunk.sequence;
+    uint64_t digest = 1;
+    for (int at = 0; at < sequence.cached + chunk.tokens; ++at) {
+      digest = digest * 1'000'003 + sequence.tokens[at];
+      const int32_t block = sequence.blocks.at(at / kv_block_tokens);
+      uint64_t& slot = slots.at(block * kv_block_tokens + at % kv_block_tokens);
+      if (at >= sequence.cached) {
+        ASSERT_EQ(holders[block], 1);
+        slot = digest;
+      }
+      ASSERT_EQ(slot, digest);
+    }
+    const bool samples = chunk.samples();
+    scheduler.advance(chunk);
+    if (samples) sequence.tokens.push_back(0);
+  }
+
+  const Limits limits = GetParam();
+  std::mt19937 random{7};
+  Scheduler scheduler{limits};
+  std::list<Sequence> live;
+  std::vector<uint64_t> slots = std::vector<uint64_t>(limits.kv_blocks * kv_block_tokens);
+  std::map<int32_t, int> holders;
+  int most_held = 0;
+  int shared = 0;
+};
+
+INSTANTIATE_TEST_SUITE_P(Scheduler, RandomLoad,
+                         testing::Values(Limits{6, 40, 0, 128, 8, {}, 40, false},
+                                         Limits{6, 40, 0, 128, 8, {}, 7, true},
+                                         Limits{6, 6, 0, 128, 14, 3, 1, true},
+                                         Limits{8, 200, 0, 128, 500, 10, 16, true}));
+
+TEST_P(RandomLoad, EveryRequestEndsWithTheRightCacheAndNoBlockIsLost) {
+  constexpr int turns = 10'000;
+  for (int turn = 1; turn < turns || !live.empty(); ++turn) {
+    ASSERT_LT(turn, 10 * turns);
+    while (turn < turns && random() % 16 == 0) arrive(turn);
+    std::set<Sequence*> decoding;
+    for (Sequence& sequence : live) {
+      if (sequence.is_decoding()) decoding.insert(&sequence);
+    }
+    const std::vector<Chunk> chunks = scheduler.schedule();
+    check_the_choice(chunks, decoding);
+    check_the_blocks();
+    if (random() % 20 != 0) {  // or else the step is abandoned
+      for (const Chunk& chunk : chunks) compute(chunk);
+    }
+    ASSERT_FALSE(HasFailure()) << "at turn " << turn;
     live.remove_if([&](Sequence& sequence) {
-      const bool ends = std::ssize(sequence.tokens) == limits.length || random() % 100 == 0;
+      const bool cancelled = turn < turns && random() % 100 == 0;
+      const bool ends = cancelled || std::ssize(sequence.tokens) == limits.length;
       if (ends) scheduler.remove(sequence);
       return ends;
     });
   }
-  EXPECT_GT(scheduler.preemptions(), 0);
+  EXPECT_EQ(scheduler.preemptions() > 0, limits.kv_blocks < 100);
+  EXPECT_EQ(shared > 0, limits.prefix_caching);
   EXPECT_EQ(scheduler.free_blocks(), limits.kv_blocks);
 }
 

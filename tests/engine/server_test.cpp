@@ -53,7 +53,7 @@ struct Server : RunningServer {
 };
 
 TEST(Serve, StreamedAndWholeRepliesAgree) {
-  const Server server({"--tp=2"});
+  const Server server({"--tp=2", "--no-prefix-caching"});
   const json body = request({{"prompt", nullptr},
                              {"messages", {{{"role", "user"}, {"content", " the of"}}}},
                              {"stream_options", {{"include_usage", true}}}});
@@ -79,21 +79,87 @@ TEST(Serve, StreamedAndWholeRepliesAgree) {
   EXPECT_EQ(server.metric("time_to_first_token_seconds_count"), 2);
 }
 
-TEST(Serve, ASeededRequestIsTheSameAloneInABatchAndPreempted) {
-  const Server server({"--tp=2", "--kv-blocks=24", "--max-num-batched-tokens=16"});
-  const auto tokens = [&](int seed) {
-    return server.choice(
-        request({{"seed", seed}, {"max_tokens", 300}, {"repetition_penalty", 1.3}}))["token_ids"];
+// Token ids. Prompts of different owners differ after the first `shared`.
+std::vector<int> make_prompt(int length, int shared = 0, int owner = 0) {
+  std::vector<int> prompt(length);
+  for (int at = 0; at < length; ++at) prompt[at] = 3 + (at * 37 + (at < shared ? 0 : owner)) % 500;
+  return prompt;
+}
+
+TEST(Serve, ASeededRequestIsTheSameAloneAsBatchedChunkedPreemptedAndCached) {
+  constexpr int requests = 6;
+  const auto tokens = [](const Server* server, int seed) {
+    const std::array<json, 3> sampling{
+        json{{"repetition_penalty", 1.3}, {"top_k", 40}},
+        json{{"frequency_penalty", 0.4}, {"presence_penalty", 0.5}, {"top_p", 0.8}},
+        json{{"temperature", 0.7}, {"top_k", 200}, {"top_p", 0.95}}};
+    json body = request(
+        {{"prompt", make_prompt(48 + 13 * seed, 40, seed)}, {"seed", seed}, {"max_tokens", 200}});
+    body.merge_patch(sampling.at(seed % 3));
+    return server->choice(body)["token_ids"];
   };
+  const Server plain({"--tp=2", "--no-prefix-caching"});
+  const Server crowded(
+      {"--tp=2", "--kv-blocks=24", "--max-num-batched-tokens=19", "--max-prefill-tokens=5"});
+  kill(crowded.workers().at(0), SIGSTOP);  // until they have all arrived
   std::vector<std::future<json>> together;
-  together.reserve(6);
-  for (int seed = 0; seed < 6; ++seed)
-    together.push_back(std::async(std::launch::async, tokens, seed));
-  for (const auto& reply : together) reply.wait();
-  EXPECT_GT(server.metric("num_preemptions_total"), 0);
-  for (int seed = 0; seed < 6; ++seed) EXPECT_EQ(together[seed].get(), tokens(seed));
-  EXPECT_NE(tokens(0), tokens(1));
-  EXPECT_EQ(server.metric("kv_cache_usage_perc"), 0);
+  together.reserve(requests);
+  for (int seed = 0; seed < requests; ++seed)
+    together.push_back(std::async(std::launch::async, tokens, &crowded, seed));
+  EXPECT_TRUE(eventually([&] {
+    return crowded.metric("num_requests_running") + crowded.metric("num_requests_waiting") ==
+           requests;
+  }));
+  kill(crowded.workers().at(0), SIGCONT);
+
+  int prompt_tokens = 0;
+  for (int seed = 0; seed < requests; ++seed) {
+    EXPECT_EQ(together[seed].get(), tokens(&plain, seed)) << seed;
+    prompt_tokens += 48 + 13 * seed;
+  }
+  EXPECT_GT(crowded.metric("num_preemptions_total"), 0);
+  EXPECT_GT(crowded.metric("prefix_cache_hits_total"), 0);
+  EXPECT_EQ(crowded.metric("prefix_cache_queries_total"), prompt_tokens);
+  EXPECT_EQ(crowded.metric("prompt_tokens_total"), prompt_tokens);
+  EXPECT_EQ(plain.metric("prefix_cache_hits_total"), 0);
+  const json first = tokens(&crowded, 0);
+  EXPECT_EQ(tokens(&crowded, 0), first);  // now with its whole prompt in the cache
+  EXPECT_EQ(tokens(&plain, 0), first);
+  EXPECT_EQ(crowded.metric("kv_cache_usage_perc"), 0);
+}
+
+TEST(Serve, ANextTurnFindsThePromptAndTheReplyInTheCache) {
+  const Server server({"--tp=2"});
+  const auto complete = [&](const std::vector<int>& prompt) {
+    return json::parse(server.post(completions, request({{"prompt", prompt}})).body);
+  };
+  std::vector<int> history = make_prompt(30);
+  const json first = complete(history);
+  EXPECT_EQ(first["usage"]["prompt_tokens_details"]["cached_tokens"], 0);
+  for (const int token : first["choices"][0]["token_ids"]) history.push_back(token);
+  const json second = complete(history);
+  EXPECT_EQ(second["usage"]["prompt_tokens_details"]["cached_tokens"], 64);
+  EXPECT_EQ(server.metric("prefix_cache_queries_total"), 30 + 70);
+  EXPECT_EQ(server.metric("prefix_cache_hits_total"), 64);
+  EXPECT_EQ(server.metric("gpu_prefix_cache_hit_rate"), 0.64);
+  EXPECT_EQ(second["choices"][0], Server({"--tp=2"}).choice(request({{"prompt", history}})));
+}
+
+// So hot that quotes, backslashes, control characters and stray bytes are all drawn.
+TEST(Serve, StreamedTextIsEscaped) {
+  const Server server;
+  const json body = request({{"temperature", 100}, {"max_tokens", 2000}, {"presence_penalty", 2}});
+  std::string text;
+  std::vector<int> tokens;
+  for (const json& event : server.stream(completions, body)) {
+    if (event == "done") break;
+    text += event["choices"][0]["text"].get<std::string>();
+    tokens.push_back(event["choices"][0]["token_ids"][0]);
+  }
+  const json whole = server.choice(body);
+  EXPECT_EQ(whole["text"], text);
+  EXPECT_EQ(whole["token_ids"], tokens);
+  EXPECT_THAT(text, testing::AllOf(HasSubstr("\""), HasSubstr("\\"), HasSubstr("\n")));
 }
 
 TEST(Serve, APenaltyActsOnEveryShardAndOnlyOnItsOwnRequest) {

@@ -89,6 +89,7 @@ TEST(Scenario, ReadsEveryOptionalKey) {
 server:
   engine: {model: ../m, device: cpu, fault: "wrong_op:rank=1,request=20", max_num_seqs: 2,
            max_num_batched_tokens: 3, max_num_queued_reqs: 4, max_model_len: 5, kv_blocks: 6,
+           resident_kv_blocks: 7, max_prefill_tokens: 8, threads: 9, prefix_caching: false,
            dtype: f16, cuda_graphs: off, share_gpu: 'True'}
   startup_timeout: 1.5m
 api: {kind: openai-completions, model: 007}
@@ -97,17 +98,18 @@ stages: [{rate: [0.5, 2], arrival: constant, requests: 1e3, duration: 3}]
 watchdog: {stall: 250ms}
 gates: [requests_per_s>=1.5]
 )");
-  const Scenario expected{.name = "s",
-                          .server = {EngineServer{"../m", 1, "cpu", "f16", false, true,
-                                                  "wrong_op:rank=1,request=20", 2, 3, 4, 5, 6},
-                                     {},
-                                     90s},
-                          .api = {ApiKind::openai_completions, "007"},
-                          .workload = {{16, 256}, {7, 7}, "{}", UINT64_MAX},
-                          .stages = {{OpenLoop{0.5, Arrival::constant}, 1000, 3s},
-                                     {OpenLoop{2, Arrival::constant}, 1000, 3s}},
-                          .stall = 250ms,
-                          .gates = {{"requests_per_s", reports::Comparison::greater_equal, 1.5}}};
+  const Scenario expected{
+      .name = "s",
+      .server = {EngineServer{"../m", 1, "cpu", "f16", false, true, "wrong_op:rank=1,request=20", 2,
+                              3, 4, 5, 6, 7, 8, 9, false},
+                 {},
+                 90s},
+      .api = {ApiKind::openai_completions, "007"},
+      .workload = {{16, 256}, {7, 7}, "{}", UINT64_MAX},
+      .stages = {{OpenLoop{0.5, Arrival::constant}, 1000, 3s},
+                 {OpenLoop{2, Arrival::constant}, 1000, 3s}},
+      .stall = 250ms,
+      .gates = {{"requests_per_s", reports::Comparison::greater_equal, 1.5}}};
   EXPECT_EQ(describe(scenario), describe(expected));
 }
 

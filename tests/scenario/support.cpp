@@ -18,12 +18,14 @@ std::string describe_tracing(const std::optional<Tracing>& tracing) {
 }
 
 std::string describe_kind(const EngineServer& engine) {
-  return fmt::format("engine {} {} {} {} {} {} {} {} {} {} {} {}", engine.model, engine.tp,
-                     engine.device, engine.dtype.value_or("-"), engine.cuda_graphs,
+  return fmt::format("engine {} {} {} {} {} {} {} {} {} {} {} {} {} {} {} {}", engine.model,
+                     engine.tp, engine.device, engine.dtype.value_or("-"), engine.cuda_graphs,
                      engine.share_gpu, engine.fault.value_or("-"), engine.max_num_seqs.value_or(0),
                      engine.max_num_batched_tokens.value_or(0),
                      engine.max_num_queued_reqs.value_or(0), engine.max_model_len.value_or(0),
-                     engine.kv_blocks.value_or(0));
+                     engine.kv_blocks.value_or(0), engine.resident_kv_blocks.value_or(0),
+                     engine.max_prefill_tokens.value_or(0), engine.threads.value_or(0),
+                     engine.prefix_caching);
 }
 
 std::string describe_kind(const CommandServer& command) {

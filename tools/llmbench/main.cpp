@@ -230,7 +230,9 @@ void add_serve(CLI::App& app, Action& action) {
   auto [command, options] = add_command<engine::ServeOptions>(
       app, action, serve, "serve", "Run the reference engine, an OpenAI-compatible server",
       "llmbench serve --model HuggingFaceTB/SmolLM2-135M-Instruct --tp 2");
-  command.add_option("--model", options.model, "builtin:tiny, a folder, or a Hugging Face name");
+  command.add_option(
+      "--model", options.model,
+      "builtin:tiny, a folder, a Hugging Face name, or random:CONFIG for random weights");
   command.add_option("--tp", options.tp, "Tensor-parallel ranks: by default the launcher's, or 1")
       ->check(CLI::Range(1, 64));
   command.add_flag_callback(
@@ -243,8 +245,12 @@ void add_serve(CLI::App& app, Action& action) {
   engine::DeviceOptions& device = options.device;
   command.add_option("--device", device.kind, "auto takes GPUs if there are enough")
       ->check(CLI::IsMember({"auto", "cpu", "cuda"}));
-  command.add_option("--dtype", device.dtype, "Of weights and activations on a GPU")
-      ->check(CLI::IsMember({"bf16", "f16"}));
+  command.add_option("--dtype", device.dtype, "What to compute in; auto suits the device")
+      ->check(CLI::IsMember({"auto", "bf16", "f16", "f32"}));
+  command
+      .add_option("--threads", device.threads, "Of a CPU rank: by default its share of the cores")
+      ->check(CLI::Range(1, 1024))
+      ->default_str("");
   command.add_flag_callback(
       "--no-cuda-graphs", [&device] { device.graphs = false; },
       "Launch each kernel of a decode step by itself");
@@ -266,6 +272,11 @@ void add_serve(CLI::App& app, Action& action) {
   command.add_option("--max-num-batched-tokens", limits.max_num_batched_tokens, "Tokens in a step")
       ->check(positive);
   command
+      .add_option(
+          "--max-prefill-tokens", limits.max_prefill_tokens,
+          "Prompt tokens in a step while others decode: by default 64 on the CPU, 512 on a GPU")
+      ->check(positive);
+  command
       .add_option("--max-num-queued-reqs", limits.max_num_queued_reqs,
                   "Requests beyond the batch, before a 503")
       ->check(positive);
@@ -274,6 +285,13 @@ void add_serve(CLI::App& app, Action& action) {
       ->check(positive);
   command.add_option("--kv-blocks", limits.kv_blocks, "KV cache blocks, of 16 tokens each")
       ->check(positive);
+  command
+      .add_option("--resident-kv-blocks", limits.resident_kv_blocks,
+                  "Those that the CPU takes at start-up, and keeps prefixes in")
+      ->check(positive);
+  command.add_flag_callback(
+      "--no-prefix-caching", [&limits] { limits.prefix_caching = false; },
+      "Compute every prompt in full");
   add_duration(command, "--health-timeout", options.health_timeout,
                "How long work may wait before /health fails");
 }
