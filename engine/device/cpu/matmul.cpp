@@ -35,7 +35,13 @@ struct InFloats {
 
   static HWY_INLINE Floats spread(const float* value) { return hn::Set(f32, *value); }
   static HWY_INLINE Floats add_product(Floats value, Floats weights, Floats sum) {
+#if HWY_ARCH_X86 && HWY_TARGET == HWY_AVX2
+    // A tile needs all 16 registers. Given a choice of which operand to overwrite, GCC spills.
+    asm("vfmadd231ps %2, %1, %0" : "+x"(sum.raw) : "x"(value.raw), "x"(weights.raw));
+    return sum;
+#else
     return hn::MulAdd(value, weights, sum);
+#endif
   }
 };
 
@@ -91,6 +97,10 @@ struct Bf16Weights : InFloats {
 };
 
 struct Product {
+  float* results_at(size_t row, int panel) const {
+    return out + row * weights.shape.results() + panel * weights.results_per_panel();
+  }
+
   const void* in;  // [rows, row_terms] of the format's values
   size_t row_terms;
   const PackedWeights& weights;
@@ -132,7 +142,7 @@ HWY_NOINLINE void finish(const Product& product, int first_row, int rows, int pa
     }
   }
 
-  float* out = product.out + first_row * results + first;
+  float* out = product.results_at(first_row, panel);
   for (int row = 0; row < rows; ++row, sums += 2 * lanes, out += results) {
     Floats low = hn::Load(f32, sums) + hn::Load(f32, bias);
     Floats high = hn::Load(f32, sums + lanes) + hn::Load(f32, bias + lanes);
@@ -269,7 +279,8 @@ void multiply_many_rows(const Kernels& kernels, const Product& product, int rows
     const std::byte* ahead = weights.data + (panel + 1) * weights.panel_bytes();
     for (int64_t tile = first; tile < end; ++tile, ahead += ahead_step * weights.input_pairs()) {
       const auto row = static_cast<int>(tile * rows / tiles);
-      const auto height = (tile + 1) * rows / tiles - row;
+      const auto height = static_cast<int>((tile + 1) * rows / tiles) - row;
+      for (int i = 0; i < height; ++i) __builtin_prefetch(product.results_at(row + i, panel), 1);
       kernels.narrow[height - 1](product, {row, panel, 0, ahead, ahead_step});
     }
   });
