@@ -69,20 +69,27 @@ AvailableMemory AvailableMemory::measure(const fs::path& root) {
   return available;
 }
 
-void require_host_memory(const ModelConfig& config, int ranks, int local_ranks,
+void require_host_memory(const ModelConfig& config, int ranks, int local_ranks, int kv_blocks,
                          const AvailableMemory& available) {
-  size_t total = 0;
+  size_t weights = 0;
+  double cache = 0;
   for (int rank = 0; rank < ranks; ++rank) {
-    total += share_bytes(config, {config, ranks, rank}, bytes_of(config.weight_type));
+    const Sharding sharding(config, ranks, rank);
+    weights += share_bytes(config, sharding, bytes_of(config.weight_type));
+    cache +=
+        2.0 * sizeof(float) * kv_block_tokens * kv_blocks * config.layers * sharding.keys().size;
   }
-  const size_t needed = total / ranks * local_ranks;
+  const size_t local_cache = static_cast<size_t>(std::min(cache, 0x1p60)) / ranks * local_ranks;
+  const size_t needed = weights / ranks * local_ranks + local_cache;
   if (needed <= available.bytes) return;
-  throw std::runtime_error(fmt::format(
-      "the model does not fit in this machine's memory: its weights here need {} ({} bytes), and "
-      "{} ({} bytes) are available, by {}. Use GPUs, more machines, or a config.json with fewer "
-      "layers",
-      describe_bytes(needed), needed, describe_bytes(available.bytes), available.bytes,
-      available.limit));
+  throw std::runtime_error(
+      fmt::format("the model does not fit in this machine's memory: its ranks here need {} ({} "
+                  "bytes), of which "
+                  "{} is for resident_kv_blocks, and {} ({} bytes) are available, by {}. Use GPUs, "
+                  "more machines, "
+                  "or a config.json with fewer layers",
+                  describe_bytes(needed), needed, describe_bytes(local_cache),
+                  describe_bytes(available.bytes), available.bytes, available.limit));
 }
 
 }  // namespace llmbench::engine

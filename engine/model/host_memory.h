@@ -20,8 +20,8 @@ struct AvailableMemory {
 };
 
 // Throws std::runtime_error, with both sizes, unless the weights of `local_ranks` of the `ranks`
-// fit in the memory of the CPU.
-void require_host_memory(const ModelConfig& config, int ranks, int local_ranks,
+// fit in the memory of the CPU, with their shares of `kv_blocks`.
+void require_host_memory(const ModelConfig& config, int ranks, int local_ranks, int kv_blocks,
                          const AvailableMemory& available = AvailableMemory::measure());
 
 }  // namespace llmbench::engine

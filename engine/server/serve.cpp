@@ -10,6 +10,7 @@
 #include <spdlog/spdlog.h>
 
 #include "engine/model/checkpoint/hub.h"
+#include "engine/model/host_memory.h"
 #include "engine/runtime/launch/launched_job.h"
 #include "engine/runtime/workers.h"
 #include "engine/server/api.h"
@@ -39,6 +40,10 @@ struct Setup {
           "it 13.5 GB of this machine's memory");
     }
     [[maybe_unused]] const Sharding fits(checkpoint.config(), ranks, 0);
+    if (device.kind == "cpu") {
+      require_host_memory(checkpoint.config(), ranks, local_size,
+                          limits.resident_kv_blocks.value_or(0));
+    }
     if (fault && fault->kind == Fault::Kind::read_stdin) {
       if (!given.interactive) throw std::runtime_error("the fault read_stdin needs --interactive");
       shared_stdin.emplace(fault->rank);

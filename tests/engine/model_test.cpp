@@ -220,8 +220,10 @@ TEST(HostMemory, IsTheLeastThatTheMachineAndItsCgroupsLeave) {
 TEST(HostMemory, MustHoldTheWeightsOfAllLocalRanks) {
   const ModelConfig config = Checkpoint::open("builtin:7b").config();
   const AvailableMemory available{size_t{8} << 30, "MemAvailable"};
-  EXPECT_NO_THROW(require_host_memory(config, 4, 2, available));
-  EXPECT_THAT([&] { require_host_memory(config, 4, 4, available); },
+  EXPECT_NO_THROW(require_host_memory(config, 4, 2, 0, available));
+  EXPECT_THAT([&] { require_host_memory(config, 4, 2, 256, available); },
+              ThrowsMessage<std::runtime_error>(HasSubstr("2.0 GiB is for resident_kv_blocks")));
+  EXPECT_THAT([&] { require_host_memory(config, 4, 4, 0, available); },
               ThrowsMessage<std::runtime_error>(
                   AllOf(HasSubstr("need 12.6 GiB (13476298752 bytes)"), HasSubstr("8.0 GiB"))));
 }
