@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 #include <cstdint>
+#include <cstring>
 #include <type_traits>
 
 namespace llmbench::hostccl {
@@ -32,12 +33,15 @@ void fold(std::span<const std::byte* const> inputs, Stored* output, size_t count
   std::array<Sum, 256> sums;
   for (size_t first = 0; first < count; first += sums.size()) {
     const size_t length = std::min(sums.size(), count - first);
-    const auto* values = reinterpret_cast<const Stored*>(inputs[0]) + first;
-    for (size_t i = 0; i < length; ++i) sums[i] = static_cast<Sum>(values[i]);
-    for (const std::byte* input : inputs.subspan(1)) {
-      values = reinterpret_cast<const Stored*>(input) + first;
+    const auto value = [&](size_t rank, size_t i) {
+      return static_cast<Sum>(reinterpret_cast<const Stored*>(inputs[rank])[first + i]);
+    };
+    for (size_t i = 0; i < length; ++i) {
+      sums[i] = static_cast<Sum>(combine(value(0, i), value(1, i)));
+    }
+    for (size_t rank = 2; rank < inputs.size(); ++rank) {
       for (size_t i = 0; i < length; ++i) {
-        sums[i] = static_cast<Sum>(combine(sums[i], static_cast<Sum>(values[i])));
+        sums[i] = static_cast<Sum>(combine(sums[i], value(rank, i)));
       }
     }
     if (average) {
@@ -80,6 +84,10 @@ bool can_reduce(ncclDataType_t type) {
 
 void reduce(std::span<const std::byte* const> inputs, std::byte* output, size_t bytes,
             ncclDataType_t type, ncclRedOp_t op) {
+  if (inputs.size() == 1) {
+    if (output != inputs[0]) std::memmove(output, inputs[0], bytes);
+    return;
+  }
   constexpr std::array by_type{
       reduce_as<int8_t>,          reduce_as<uint8_t>, reduce_as<int32_t>,
       reduce_as<uint32_t>,        reduce_as<int64_t>, reduce_as<uint64_t>,

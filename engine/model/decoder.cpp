@@ -24,7 +24,7 @@ std::string describe_needs(const ModelConfig& config, const Device& device,
   const size_t layer_width = sharding.heads.qkv_width() + sharding.queries().size +
                              (config.gated_mlp ? 3 : 2) * sharding.mlp.size;
   const size_t activations = capacity.tokens * (2 * hidden + layer_width) +
-                             capacity.sequences * (hidden + (1 + group.size()) * vocabulary);
+                             capacity.sequences * (hidden + group.size() * vocabulary);
   return fmt::format(
       "This rank needs {} for weights (raise tp), {} for {} KV blocks (lower kv_blocks), and {} "
       "for activations (lower max_num_batched_tokens or max_num_seqs)",
@@ -49,8 +49,7 @@ Decoder::Decoder(const Checkpoint& checkpoint, Device& device, Communicator& gro
       expanded_(make_workspace(capacity.tokens, weights_.layers[0].mlp_in.outputs)),
       activated_(make_workspace(capacity.tokens, sharding_.mlp.size)),
       last_hidden_(make_workspace(capacity.sequences, config_.hidden_size)),
-      logit_shard_(make_workspace(capacity.sequences, sharding_.vocabulary.size)),
-      all_logits_(make_workspace(group.size() * capacity.sequences, sharding_.vocabulary.size)) {
+      logits_(make_workspace(group.size() * capacity.sequences, sharding_.vocabulary.size)) {
   for (int layer = 0; layer < config_.layers; ++layer) {
     kv_caches_.push_back(device.allocate(kv_block_bytes(sharding_, device) * capacity.kv_blocks));
   }
@@ -113,13 +112,21 @@ void Decoder::unembed(const Batch& batch, Tensor hidden) {
   const NvtxRange range("logits");
   const Tensor last_hidden = last_hidden_.rows(batch.logit_count);
   device_.select_rows(hidden, batch.logit_rows, last_hidden);
-  device_.linear(last_hidden, weights_.unembedding(), logit_shard_.rows(batch.logit_count));
+  device_.linear(last_hidden, weights_.unembedding(), own_logits(batch));
+}
+
+// Where the all-gather would put them, which saves it a copy.
+Tensor Decoder::own_logits(const Batch& batch) const {
+  Tensor shard = logits_.rows(batch.logit_count);
+  shard.data = static_cast<std::byte*>(shard.data) +
+               group_.rank() * shard.size() * device_.activation_bytes();
+  return shard;
 }
 
 ShardedLogits Decoder::gather_logits(const Batch& batch) {
   const NvtxRange range("logits");
-  const Tensor shard = logit_shard_.rows(batch.logit_count);
-  void* whole = all_logits_.memory.get();
+  const Tensor shard = own_logits(batch);
+  void* whole = logits_.memory.get();
   if (batch.logit_count > 0) {
     if (batch.penalties != nullptr) {
       device_.apply_penalties(shard, sharding_.vocabulary.first, batch);

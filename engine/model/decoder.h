@@ -43,6 +43,7 @@ class Decoder {
   void attention(int layer, const Batch& batch, Tensor hidden);
   void mlp(int layer, Tensor hidden);
   void unembed(const Batch& batch, Tensor hidden);
+  Tensor own_logits(const Batch& batch) const;
 
   ModelConfig config_;
   Device& device_;
@@ -58,8 +59,7 @@ class Decoder {
   Workspace expanded_;     // [tokens, this rank's MLP width, twice if gated]
   Workspace activated_;    // [tokens, this rank's MLP width]
   Workspace last_hidden_;  // [sequences, hidden]
-  Workspace logit_shard_;  // [sequences, vocabulary shard]
-  Workspace all_logits_;   // [ranks x sequences, vocabulary shard]
+  Workspace logits_;       // [ranks x sequences, vocabulary shard]
 };
 
 }  // namespace llmbench::engine
