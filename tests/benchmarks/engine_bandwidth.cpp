@@ -1,7 +1,7 @@
 // Usage: engine_bandwidth BYTES   Prints how many bytes a second this process's cores can read.
 //
 // It is a ceiling for decoding, so it has every advantage: huge pages, pinned threads that never
-// meet, one load for each cache line, and the best of several patterns.
+// meet, no arithmetic, and the best of several patterns.
 
 #include <sched.h>
 #include <sys/mman.h>
@@ -18,20 +18,28 @@
 
 namespace {
 
+using Vector [[gnu::vector_size(32)]] = uint64_t;
+
 struct alignas(64) Line {
-  volatile uint64_t word;
+  volatile Vector low;
+  volatile Vector high;
 };
+
+#ifdef __x86_64__
+#define WIDE_LOADS [[gnu::target_clones("avx2", "default")]]
+#else
+#define WIDE_LOADS
+#endif
 
 constexpr int passes = 20;
 
-template <size_t streams>
-void read_as_streams(std::span<const Line> lines) {
+WIDE_LOADS void read_as_streams(std::span<const Line> lines, size_t streams) {
   const size_t length = lines.size() / streams;
   for (int pass = 0; pass < passes; ++pass) {
     for (size_t i = 0; i < length; ++i) {
-#pragma GCC unroll 8
-      for (size_t stream = 0; stream < streams; ++stream) {
-        [[maybe_unused]] const uint64_t word = lines[stream * length + i].word;
+      for (size_t at = i; at < streams * length; at += length) {
+        [[maybe_unused]] const Vector low = lines[at].low;
+        [[maybe_unused]] const Vector high = lines[at].high;
       }
     }
   }
@@ -47,7 +55,7 @@ std::vector<int> own_cpus() {
   return cpus;
 }
 
-double bytes_per_second(std::span<const Line> lines, void (*read)(std::span<const Line>)) {
+double bytes_per_second(std::span<const Line> lines, size_t streams) {
   const std::vector<int> cpus = own_cpus();
   const size_t share = lines.size() / cpus.size();
   const auto start = std::chrono::steady_clock::now();
@@ -57,7 +65,7 @@ double bytes_per_second(std::span<const Line> lines, void (*read)(std::span<cons
       cpu_set_t one{};
       CPU_SET(cpus[index], &one);
       sched_setaffinity(0, sizeof one, &one);
-      read(lines.subspan(index * share, share));
+      read_as_streams(lines.subspan(index * share, share), streams);
     });
   }
   threads.clear();
@@ -77,9 +85,6 @@ int main(int argc, char** argv) {
 
   const std::span lines(static_cast<const Line*>(memory), bytes / sizeof(Line));
   double best = 0;
-  for (const auto read :
-       {read_as_streams<1>, read_as_streams<2>, read_as_streams<4>, read_as_streams<8>}) {
-    best = std::max(best, bytes_per_second(lines, read));
-  }
+  for (const size_t streams : {1, 2, 4, 8}) best = std::max(best, bytes_per_second(lines, streams));
   std::cout << best << '\n';
 }

@@ -49,43 +49,49 @@ def ceiling_tokens_per_s(build):
     return float(subprocess.check_output(command)) / weight_bytes()
 
 
+def measure_round(build, peers, number):
+    """Gives (load, contender, tokens per second). Each round has new servers, since a virtual
+    machine's memory is faster in some allocations than in others."""
+    llmbench = build / "bin/llmbench"
+    starters = {
+        ONE_RANK: engine(llmbench, "--threads", CORES),
+        TWO_RANKS: engine(llmbench, "--tp", CORES, "--threads", 1),
+        **{name: peer.server(llmbench) for name, peer in peers.items()},
+    }
+    with contextlib.ExitStack() as stack:
+        servers = {name: stack.enter_context(starter) for name, starter in starters.items()}
+        texts = {each.continue_greedily("1, 2, 3, 4, 5,", 12) for each in servers.values()}
+        assert len(texts) == 1, f"the models differ: {texts}"
+        for load in LOADS:
+            for name in list(servers)[:: -1 if number % 2 else 1]:
+                if name in peers and load != STREAMS:
+                    yield load, name, peers[name].tokens_per_s(load)
+                else:
+                    yield load, name, servers[name].tokens_per_s(load, seed=number)
+                if load == DECODE and name == ONE_RANK:
+                    yield load, CEILING, ceiling_tokens_per_s(build)
+
+
 def measure_speeds(build, rounds, cpu_back_end):
     """For each load and contender, its tokens per second in each round."""
-    llmbench = build / "bin/llmbench"
     speeds = defaultdict(lambda: defaultdict(list))
-    with contextlib.ExitStack() as stack:
-        servers = {
-            ONE_RANK: stack.enter_context(engine(llmbench, "--threads", CORES)),
-            TWO_RANKS: stack.enter_context(engine(llmbench, "--tp", CORES, "--threads", 1)),
-        }
-        files = write_ggufs(stack.enter_context(tempfile.TemporaryDirectory()))
+    with tempfile.TemporaryDirectory() as folder:
+        files = write_ggufs(folder)
         peers = {"llama.cpp": LlamaCpp(LLAMA, files, CORES)}
         if cpu_back_end:
             peers["llama.cpp, rebuilt"] = LlamaCpp(LLAMA, files, CORES, cpu_back_end.resolve())
         for name, peer in peers.items():
-            servers[name] = stack.enter_context(peer.server(llmbench))
             for load, (_, file, _, flash) in peer.best.items():
                 print(f"{name}, {LOADS[load]}: {file.stem}, -fa {flash}", file=sys.stderr)
-
-        texts = {each.continue_greedily("1, 2, 3, 4, 5,", 12) for each in servers.values()}
-        assert len(texts) == 1, f"the models differ: {texts}"
-
         for number in range(rounds):
-            print(f"round {number + 1} of {rounds}", file=sys.stderr)
-            for load in LOADS:
-                if load == DECODE:
-                    speeds[load][CEILING].append(ceiling_tokens_per_s(build))
-                for name in list(servers)[:: -1 if number % 2 else 1]:
-                    speeds[load][name].append(
-                        peers[name].tokens_per_s(load)
-                        if name in peers and load != STREAMS
-                        else servers[name].tokens_per_s(load, seed=number)
-                    )
+            for load, name, speed in measure_round(build, peers, number):
+                print(f"round {number + 1}, {LOADS[load]}, {name}: {speed:.1f}", file=sys.stderr)
+                speeds[load][name].append(speed)
     return speeds
 
 
 def print_speeds(speeds):
-    print("| Load | Of | Tokens/s | To | Tokens/s | Ratio (range) |\n|---|---|--:|---|--:|--:|")
+    print("\n| Load | Of | Tokens/s | To | Tokens/s | Ratio (range) |\n|---|---|--:|---|--:|--:|")
     for load, by_name in speeds.items():
         pairs = [(ONE_RANK, name) for name in by_name if name not in (ONE_RANK, TWO_RANKS)]
         for name, other in [*pairs, (TWO_RANKS, ONE_RANK)]:
@@ -116,7 +122,7 @@ def bytes_in(file, field):
 def print_memory(llmbench):
     blocks = 64
     fills_the_cache = Load(streams=16, requests=16, prompt_tokens=48, output_tokens=16)
-    print("\n| Ranks | Held, over the weights | Sum of the ranks' peaks |\n|--:|--:|--:|")
+    print("| Ranks | Held, over the weights | Sum of the ranks' peaks |\n|--:|--:|--:|")
     for ranks in (1, 2, 3):
         with engine(llmbench, "--tp", ranks, "--kv-blocks", blocks) as server:
             for load in (PREFILL, fills_the_cache):
@@ -139,8 +145,8 @@ def main():
     if not (LLAMA / "llama-bench").exists():
         raise SystemExit("llama.cpp is missing; `.ci/python-env llama` gets it, with micromamba")
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
+    print_memory(options.build / "bin/llmbench")  # which also downloads the model
     print_speeds(measure_speeds(options.build, options.rounds, options.ggml_cpu))
-    print_memory(options.build / "bin/llmbench")
 
 
 if __name__ == "__main__":
