@@ -75,7 +75,7 @@ void Engine::stop() {
 }
 
 std::optional<int64_t> Engine::submit(Request request, Listener listener) {
-  Detokenizer detokenizer(tokenizer_, request.stop);
+  Detokenizer detokenizer(tokenizer_, request.stop, request.prompt);
   const std::lock_guard lock(mutex_);
   const int64_t queued =
       scheduler_.is_backed_up() ? scheduler_.waiting() : std::ssize(jobs_) - limits_.sequences;

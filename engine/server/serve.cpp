@@ -10,6 +10,7 @@
 #include <spdlog/spdlog.h>
 
 #include "engine/model/checkpoint/hub.h"
+#include "engine/model/checkpoint/tokenizer_files.h"
 #include "engine/model/host_memory.h"
 #include "engine/runtime/launch/launched_job.h"
 #include "engine/runtime/workers.h"
@@ -56,7 +57,8 @@ struct Setup {
   }
 
   Engine make_engine(Runner& runner, const ServedModel& model) const {
-    return {runner, limits, model.tokenizer, checkpoint.config().eos_tokens, fault};
+    return {runner, limits, model.tokenizer,
+            end_tokens(checkpoint.config().eos_tokens, model.tokenizer), fault};
   }
 
   const ServeOptions& options;
@@ -80,7 +82,7 @@ ServedModel describe_model(const Setup& setup) {
   }
   try {
     if (const auto source = setup.checkpoint.chat_template()) {
-      model.chat_format = ChatFormat::from_template(*source);
+      model.chat_format = ChatFormat::from_template(*source, model.tokenizer.special_tokens());
     }
   } catch (const std::runtime_error& error) {
     model.why_no_chat = fmt::format("{}; use /v1/completions", error.what());

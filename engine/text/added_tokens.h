@@ -3,6 +3,7 @@
 #include <optional>
 #include <string_view>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "engine/text/tokenizer.h"
@@ -18,7 +19,8 @@ class AddedTokens {
     std::optional<TokenId> token;
   };
 
-  void add(std::string_view content, TokenId token);
+  // `content` is the token as it appears in the text, which may be normalised.
+  void add(std::string_view content, const AddedToken& token);
 
   std::vector<Segment> split(std::string_view text) const;
 
@@ -26,7 +28,12 @@ class AddedTokens {
   struct TrieNode {
     std::unordered_map<char, size_t> children;
     std::optional<TokenId> token;
+    bool lstrip = false;
+    bool rstrip = false;
   };
+
+  // The longest token that `text` starts with, and its size; or null.
+  std::pair<const TrieNode*, size_t> match(std::string_view text) const;
 
   std::vector<TrieNode> trie_{1};  // the root comes first
 };

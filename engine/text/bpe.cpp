@@ -1,8 +1,10 @@
 #include "engine/text/bpe.h"
 
+#include <algorithm>
 #include <functional>
 #include <queue>
 #include <stdexcept>
+#include <utility>
 
 #include "engine/text/byte_alphabet.h"
 #include "engine/text/unicode.h"
@@ -34,33 +36,37 @@ struct Candidate {
 
 }  // namespace
 
-Bpe::Bpe(const BpeSpec& spec) {
+Bpe::Bpe(const BpeSpec& spec)
+    : byte_fallback_(spec.byte_fallback),
+      ignore_merges_(spec.ignore_merges),
+      unknown_(spec.unknown),
+      fuse_unknown_(spec.fuse_unknown) {
+  if (ignore_merges_) words_.reserve(spec.vocabulary.size());
   for (const auto& [spelling, id] : spec.vocabulary) {
-    const std::optional<std::string> bytes =
-        spec.byte_fallback ? spelling : spelled_bytes(spelling);
-    if (!bytes || bytes->empty()) continue;
-    if (spec.byte_fallback && first_utf8_sequence(spelling).size == spelling.size()) {
-      characters_.emplace(spelling, id);
+    if (spelling.empty()) continue;
+    if (byte_fallback_ && (ignore_merges_ || first_character(spelling) == spelling)) {
+      words_.emplace(words_text_.keep(spelling), id);
+    } else if (const auto bytes = ignore_merges_ ? spelled_bytes(spelling) : std::nullopt) {
+      words_.emplace(words_text_.keep(*bytes), id);
     }
-    if (bytes->size() == 1) byte_tokens_[static_cast<uint8_t>(bytes->front())] = id;
-    if (spec.ignore_merges) whole_words_.emplace(*bytes, id);
   }
-  for (int byte = 0; spec.byte_fallback && byte < 256; ++byte) {
-    const auto found = spec.vocabulary.find(spell_fallback_byte(byte));
+  for (int byte = 0; byte < 256; ++byte) {
+    const auto found = spec.vocabulary.find(spec.spell_byte(byte));
     if (found != spec.vocabulary.end()) byte_tokens_[byte] = found->second;
   }
 
-  const auto id_of = [&](const std::string& token) {
+  const auto id_of = [&](std::string_view token) {
     const auto found = spec.vocabulary.find(token);
-    if (found == spec.vocabulary.end()) {
-      throw std::runtime_error("a merge needs token '" + token + "', which the vocabulary lacks");
-    }
-    return found->second;
+    if (found != spec.vocabulary.end()) return found->second;
+    throw std::runtime_error("a merge needs token '" + std::string(token) +
+                             "', which the vocabulary lacks");
   };
   merges_.reserve(spec.merges.size());
   int rank = 0;
-  for (const auto& [left, right] : spec.merges) {
-    merges_[pair_key(id_of(left), id_of(right))] = {rank++, id_of(left + right)};
+  for (const auto& [joined, left_size] : spec.merges) {
+    const uint64_t pair =
+        pair_key(id_of(joined.substr(0, left_size)), id_of(joined.substr(left_size)));
+    merges_[pair] = {rank++, id_of(joined)};
   }
 }
 
@@ -72,27 +78,37 @@ const Bpe::Merge* Bpe::find_merge(TokenId left, TokenId right) const {
 std::vector<TokenId> Bpe::spell(std::string_view word) const {
   std::vector<TokenId> tokens;
   tokens.reserve(word.size());
+  // The library writes an unknown token only when the next known character comes, so fallback
+  // bytes overtake it.
+  std::optional<TokenId> pending;
+  const auto write_pending = [&] {
+    if (pending) tokens.push_back(*std::exchange(pending, std::nullopt));
+  };
+  const auto byte_token = [&](char byte) { return byte_tokens_[static_cast<uint8_t>(byte)]; };
+
   while (!word.empty()) {
-    const std::string_view part =
-        characters_.empty() ? word : word.substr(0, first_utf8_sequence(word).size);
-    word.remove_prefix(part.size());
-    if (const auto found = characters_.find(std::string(part)); found != characters_.end()) {
+    const std::string_view unit = byte_fallback_ ? first_character(word) : word.substr(0, 1);
+    word.remove_prefix(unit.size());
+    if (const auto found = byte_fallback_ ? words_.find(unit) : words_.end();
+        found != words_.end()) {
+      write_pending();
       tokens.push_back(found->second);
-      continue;
-    }
-    for (const char byte : part) {
-      if (const auto token = byte_tokens_[static_cast<uint8_t>(byte)]) tokens.push_back(*token);
+    } else if (std::ranges::all_of(unit, [&](char byte) { return byte_token(byte).has_value(); })) {
+      if (!byte_fallback_) write_pending();
+      for (const char byte : unit) tokens.push_back(*byte_token(byte));
+    } else {
+      if (!fuse_unknown_) write_pending();
+      pending = unknown_;
     }
   }
+  write_pending();
   return tokens;
 }
 
 void Bpe::encode(std::string_view word, std::vector<TokenId>& tokens) const {
-  if (!whole_words_.empty()) {
-    if (const auto whole = whole_words_.find(std::string(word)); whole != whole_words_.end()) {
-      tokens.push_back(whole->second);
-      return;
-    }
+  if (const auto whole = ignore_merges_ ? words_.find(word) : words_.end(); whole != words_.end()) {
+    tokens.push_back(whole->second);
+    return;
   }
 
   std::vector<Symbol> symbols;

@@ -5,7 +5,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
 #include "engine/text/tokenizer_spec.h"
@@ -18,8 +17,8 @@ class Bpe {
   // Throws std::runtime_error if a merge uses or makes a token that is not in the vocabulary.
   explicit Bpe(const BpeSpec& spec);
 
-  // Appends the tokens of `word`, in O(n log n). As in the tokenizers library, a byte that the
-  // vocabulary lacks is dropped, and its neighbours may then merge.
+  // Appends the tokens of `word`, in O(n log n). As in the tokenizers library, what cannot be
+  // spelled is dropped if there is no unknown token, and its neighbours may then merge.
   void encode(std::string_view word, std::vector<TokenId>& tokens) const;
 
  private:
@@ -33,10 +32,14 @@ class Bpe {
   // What `word` is before any merge.
   std::vector<TokenId> spell(std::string_view word) const;
 
-  std::unordered_map<std::string, TokenId> characters_;  // empty unless there is byte fallback
+  bool byte_fallback_;
+  bool ignore_merges_;
+  std::optional<TokenId> unknown_;
+  bool fuse_unknown_;
+  TextStore words_text_;
+  TokenIds words_;  // every token if merges are ignored; else, with byte fallback, the characters
   std::array<std::optional<TokenId>, 256> byte_tokens_;
-  std::unordered_map<uint64_t, Merge> merges_;            // by pair of ids
-  std::unordered_map<std::string, TokenId> whole_words_;  // empty unless merges are ignored
+  boost::unordered_flat_map<uint64_t, Merge> merges_;  // by pair of ids
 };
 
 }  // namespace llmbench::engine

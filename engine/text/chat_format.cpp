@@ -1,59 +1,67 @@
 #include "engine/text/chat_format.h"
 
-#include <algorithm>
 #include <stdexcept>
-#include <utility>
 
-#include "engine/text/jinja_lexer.h"
+#include "engine/text/jinja/errors.h"
+#include "engine/text/jinja/interpreter.h"
+#include "engine/text/jinja/parser.h"
+#include "engine/text/unicode.h"
 
 namespace llmbench::engine {
-namespace {
 
-// The known templates are made of these parts.
-constexpr const char* optional_preamble =
-    "{% if not add_generation_prompt is defined %}"
-    "{% set add_generation_prompt = false %}"
-    "{% endif %}";
-constexpr const char* loop_start = "{% for message in messages %}";
-constexpr const char* optional_default_system =
-    "{% if loop.first and messages[0]['role'] != 'system' %}{{ 'SYSTEM TURN' }}{% endif %}";
-constexpr const char* turns_and_prompt =
-    R"({{ '<|im_start|>' + message['role'] + '\n' + message['content'] + '<|im_end|>\n' }})"
-    "{% endfor %}"
-    R"({% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif %})";
+struct ChatFormat::Program {
+  std::string render(std::span<const ChatMessage> messages) const {
+    using jinja::Value;
+    const Value role = Value::of_text("role");
+    const Value content = Value::of_text("content");
+    jinja::Items chat;
+    for (const ChatMessage& message : messages) {
+      if (!is_valid_utf8(message.role) || !is_valid_utf8(message.content)) {
+        throw std::invalid_argument("the text is not valid UTF-8");
+      }
+      chat.push_back(Value::of_entries(
+          {{role, Value::of_text(message.role)}, {content, Value::of_text(message.content)}}));
+    }
+    jinja::Variables variables{{"messages", Value::of_items(std::move(chat))},
+                               {"add_generation_prompt", Value::of_bool(true)},
+                               {"tools", Value(jinja::None())},
+                               {"documents", Value(jinja::None())}};
+    for (const auto& [name, token] : special_tokens) variables[name] = Value::of_text(token);
+    return jinja::render_template(statements, std::move(variables));
+  }
 
-bool is_system_turn(const JinjaToken& token) {
-  return token.kind == JinjaToken::Kind::string && token.text.starts_with("<|im_start|>system\n") &&
-         token.text.ends_with("<|im_end|>\n");
-}
+  // Throws Refusal if the simplest chat meets one. Other errors may depend on the messages.
+  void try_out() const try {
+    const ChatMessage greeting{"user", "Hello"};
+    render({&greeting, 1});
+  } catch (const jinja::Error& error) {
+    if (dynamic_cast<const jinja::Refusal*>(&error) != nullptr) throw;
+  }
 
-}  // namespace
+  jinja::Block statements;
+  SpecialTokens special_tokens;
+};
 
-ChatFormat ChatFormat::from_template(std::string_view jinja_source) {
-  std::vector<JinjaToken> tokens = lex_jinja(jinja_source).value_or(std::vector<JinjaToken>());
+ChatFormat ChatFormat::from_template(std::string_view jinja_source,
+                                     const SpecialTokens& special_tokens) try {
   ChatFormat format;
-  std::string known = loop_start;
-  if (const auto turn = std::ranges::find_if(tokens, is_system_turn); turn != tokens.end()) {
-    format.default_system_turn_ = std::exchange(turn->text, "SYSTEM TURN");
-    known += optional_default_system;
-  }
-  known += turns_and_prompt;
-
-  if (tokens != lex_jinja(known) && tokens != lex_jinja(optional_preamble + known)) {
-    throw std::runtime_error(
-        "the model's chat template is not supported: only ChatML is, with or without a default "
-        "system message");
-  }
+  format.program_ =
+      std::make_shared<const Program>(Program{jinja::parse_template(jinja_source), special_tokens});
+  format.program_->try_out();
   return format;
+} catch (const jinja::Error& error) {
+  throw std::runtime_error(std::string("the model's chat template: ") + error.what());
 }
 
-std::string ChatFormat::render(std::span<const ChatMessage> messages) const {
+std::string ChatFormat::render(std::span<const ChatMessage> messages) const try {
   if (messages.empty()) throw std::invalid_argument("a chat needs at least one message");
-  std::string prompt = messages.front().role == "system" ? "" : default_system_turn_;
-  for (const auto& [role, content] : messages) {
-    prompt.append("<|im_start|>").append(role).append("\n").append(content).append("<|im_end|>\n");
-  }
-  return prompt + "<|im_start|>assistant\n";
+  std::string prompt = program_->render(messages);
+  if (prompt.empty()) throw jinja::Error("it prints nothing for these messages");
+  return prompt;
+} catch (const jinja::Raised& raised) {
+  throw std::invalid_argument(raised.what());
+} catch (const jinja::Error& error) {
+  throw std::invalid_argument(std::string("the model's chat template: ") + error.what());
 }
 
 }  // namespace llmbench::engine

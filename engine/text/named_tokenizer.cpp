@@ -7,6 +7,7 @@
 
 #include "engine/model/checkpoint/builtin.h"
 #include "engine/model/checkpoint/hub.h"
+#include "engine/model/checkpoint/tokenizer_files.h"
 
 namespace llmbench::engine {
 namespace {
@@ -14,10 +15,11 @@ namespace {
 ModelFile read_tokenizer_file(const std::string& name) {
   if (is_builtin_model(name)) return generate_builtin_model(name).files.read("tokenizer.json");
   const auto path = std::filesystem::absolute(locate_tokenizer(name));
-  if (path.extension() == ".model") {
-    throw std::runtime_error("SentencePiece's own format is not read; give the tokenizer.json");
+  const ModelFiles files(path.parent_path());
+  if (path.extension() == ".model" || (!exists(path) && files.find("tokenizer.model"))) {
+    throw std::runtime_error(sentencepiece_refusal);
   }
-  return ModelFiles(path.parent_path()).read(path.filename());
+  return files.read(path.filename());
 }
 
 }  // namespace

@@ -1,6 +1,5 @@
 #include "engine/text/splitter.h"
 
-#include <cctype>
 #include <cstdint>
 #include <stdexcept>
 #include <string>
@@ -8,6 +7,8 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <fmt/core.h>
 #include <pcre2.h>
+
+#include "engine/text/oniguruma.h"
 
 namespace llmbench::engine {
 namespace {
@@ -19,48 +20,6 @@ std::string describe(int error) {
   PCRE2_UCHAR message[256];
   pcre2_get_error_message(error, message, sizeof message);
   return reinterpret_cast<const char*>(message);
-}
-
-// The construct at the start of `rest`, if the two dialects disagree about it; otherwise empty.
-std::string_view disputed_construct(std::string_view rest, bool in_class) {
-  const auto starts_with_any = [&](std::initializer_list<std::string_view> constructs) {
-    for (const std::string_view construct : constructs) {
-      if (rest.starts_with(construct)) return construct;
-    }
-    return std::string_view();
-  };
-  if (rest.size() > 1 && rest[0] == '\\') {
-    const bool agreed = std::isalnum(static_cast<uint8_t>(rest[1])) == 0 ||
-                        std::string_view("dDfnpPrsSt").find(rest[1]) != std::string_view::npos;
-    return agreed ? "" : rest.substr(0, 2);
-  }
-  if (in_class) return starts_with_any({"[", "&&"});
-  if (rest.starts_with("(?") && starts_with_any({"(?:", "(?i:", "(?=", "(?!", "(?<"}).empty()) {
-    return rest.substr(0, 3);
-  }
-  return starts_with_any({"^", "$", "}+", "{,"});
-}
-
-std::string to_pcre2_syntax(std::string_view pattern) {
-  std::string result;
-  bool in_class = false;
-  for (std::string_view rest = pattern; !rest.empty();) {
-    if (const auto construct = disputed_construct(rest, in_class); !construct.empty()) {
-      throw std::runtime_error(
-          fmt::format("'{}' in Split pattern '{}' is not supported", construct, pattern));
-    }
-    size_t size = rest[0] == '\\' ? 2 : 1;
-    if (rest.starts_with("\\p{") || rest.starts_with("\\P{")) {
-      size = std::min(rest.find('}'), rest.size()) + 1;
-    }
-    const std::string_view atom = rest.substr(0, size);
-    rest.remove_prefix(atom.size());
-
-    if (atom == "[" || atom == "]") in_class = atom == "[";
-    // PCRE2's \s also takes U+180E, which Unicode no longer counts as a space.
-    result += atom == "\\s" ? "\\p{White_Space}" : atom == "\\S" ? "\\P{White_Space}" : atom;
-  }
-  return result;
 }
 
 }  // namespace

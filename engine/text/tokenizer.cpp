@@ -1,5 +1,8 @@
 #include "engine/text/tokenizer.h"
 
+#include <malloc.h>
+
+#include <algorithm>
 #include <stdexcept>
 #include <utility>
 
@@ -25,28 +28,10 @@ std::string replace_all(std::string_view text, std::string_view old, std::string
   return result.append(text);
 }
 
-std::vector<std::string> bytes_by_id(const TokenizerSpec& spec) {
-  std::vector<std::string> table;
-  const auto define = [&](TokenId id, const std::string& spelling) {
-    if (id >= std::ssize(table)) table.resize(id + 1);
-    table[id] = spec.bpe.byte_fallback ? replace_all(spelling, space_mark, " ")
-                                       : spelled_bytes(spelling).value_or(spelling);
-  };
-  for (const auto& [spelling, id] : spec.bpe.vocabulary) define(id, spelling);
-  for (const AddedToken& token : spec.added_tokens) {
-    define(token.id, token.special ? "" : token.content);
-  }
-  for (int byte = 0; spec.bpe.byte_fallback && byte < 256; ++byte) {
-    const auto found = spec.bpe.vocabulary.find(spell_fallback_byte(byte));
-    if (found != spec.bpe.vocabulary.end()) table[found->second] = {static_cast<char>(byte)};
-  }
-  return table;
-}
-
 }  // namespace
 
 struct Tokenizer::Parts {
-  explicit Parts(const TokenizerSpec& spec)
+  Parts(const TokenizerSpec& spec, const TokenizerConfig& config)
       : nfc(spec.nfc),
         prepend_space_mark(spec.prepend_space_mark),
         mark_spaces(spec.mark_spaces),
@@ -56,13 +41,17 @@ struct Tokenizer::Parts {
         bpe(spec.bpe),
         leading_tokens(spec.leading_tokens),
         trailing_tokens(spec.trailing_tokens),
-        token_bytes(bytes_by_id(spec)) {
+        strip_first_space(spec.strip_first_space),
+        special_tokens(config.special_tokens) {
     if (spec.split_like_gpt2) gpt2_splitter.emplace(gpt2_pattern);
+    fill_decoding_tables(spec);
+    const auto end = special_tokens.find("eos_token");
     for (const AddedToken& token : spec.added_tokens) {
+      if (end != special_tokens.end() && token.content == end->second) end_token = token.id;
       if (token.normalized) {
-        normalized_tokens.add(normalize(token.content), token.id);
+        normalized_tokens.add(normalize(token.content), token);
       } else {
-        raw_tokens.add(token.content, token.id);
+        raw_tokens.add(token.content, token);
       }
     }
     for (const auto* tokens : {&leading_tokens, &trailing_tokens}) {
@@ -70,6 +59,33 @@ struct Tokenizer::Parts {
         if (token < std::ssize(token_bytes)) continue;
         throw std::runtime_error("TemplateProcessing adds unknown id " + std::to_string(token));
       }
+    }
+  }
+
+  void fill_decoding_tables(const TokenizerSpec& spec) {
+    const auto& vocabulary = spec.bpe.vocabulary;
+    for (const auto& entry : vocabulary) bpe_size = std::max(bpe_size, entry.second + 1);
+    int size = bpe_size;
+    for (const AddedToken& token : spec.added_tokens) size = std::max(size, token.id + 1);
+    token_bytes.resize(size);
+    fallback_bytes.resize(size);
+
+    const auto define = [&](TokenId id, std::string_view spelling) {
+      token_bytes[id] = token_text.keep(
+          spec.bpe.byte_fallback ? replace_all(spelling, space_mark, " ")
+                                 : spelled_bytes(spelling).value_or(std::string(spelling)));
+    };
+    for (const auto& [spelling, id] : vocabulary) define(id, spelling);
+    for (const AddedToken& token : spec.added_tokens) {
+      define(token.id, token.special      ? ""
+                       : token.normalized ? normalize(token.content)
+                                          : token.content);
+    }
+    for (int byte = 0; spec.bpe.byte_fallback && byte < 256; ++byte) {
+      const auto found = vocabulary.find(spell_fallback_byte(byte));
+      if (found == vocabulary.end() || token_bytes[found->second].empty()) continue;
+      token_bytes[found->second] = token_text.keep(std::string{static_cast<char>(byte)});
+      fallback_bytes[found->second] = true;
     }
   }
 
@@ -139,15 +155,29 @@ struct Tokenizer::Parts {
   Bpe bpe;
   std::vector<TokenId> leading_tokens;
   std::vector<TokenId> trailing_tokens;
-  std::vector<std::string> token_bytes;
+  bool strip_first_space;
+  SpecialTokens special_tokens;
+  std::optional<TokenId> end_token;
+  int bpe_size = 0;  // only added tokens have ids from here on
+  TextStore token_text;
+  std::vector<std::string_view> token_bytes;
+  std::vector<bool> fallback_bytes;
 };
 
-Tokenizer Tokenizer::from_json(std::string_view json) try {
+Tokenizer Tokenizer::from_json(std::string_view json, const TokenizerConfig& config) try {
   Tokenizer tokenizer;
-  tokenizer.parts_ = std::make_shared<const Parts>(parse_tokenizer_spec(json));
+  tokenizer.parts_ = std::make_shared<const Parts>(parse_tokenizer_spec(json, config), config);
+  tokenizer.size_ = static_cast<int>(tokenizer.parts_->token_bytes.size());
+  malloc_trim(0);  // the spec was larger than what is kept, and would stay resident
   return tokenizer;
 } catch (const std::runtime_error& error) {
   throw std::runtime_error(std::string("tokenizer.json: ") + error.what());
+}
+
+Tokenizer Tokenizer::within(int vocab_size) const {
+  Tokenizer narrowed = *this;
+  narrowed.size_ = std::clamp(vocab_size, parts_->bpe_size, size_);
+  return narrowed;
 }
 
 std::vector<TokenId> Tokenizer::encode(std::string_view text, bool add_special_tokens) const {
@@ -158,6 +188,11 @@ std::vector<TokenId> Tokenizer::encode(std::string_view text, bool add_special_t
   if (add_special_tokens) {
     tokens.insert(tokens.end(), parts_->trailing_tokens.begin(), parts_->trailing_tokens.end());
   }
+  for (const TokenId token : tokens) {
+    if (token < size_) continue;
+    throw std::invalid_argument("the text has the added token " + std::to_string(token) +
+                                ", which is outside the model's vocabulary");
+  }
   return tokens;
 }
 
@@ -166,8 +201,20 @@ std::string_view Tokenizer::bytes(TokenId token) const {
   return parts_->token_bytes[token];
 }
 
-int Tokenizer::size() const {
-  return static_cast<int>(parts_->token_bytes.size());
+bool Tokenizer::is_fallback_byte(TokenId token) const {
+  return token >= 0 && token < size() && parts_->fallback_bytes[token];
+}
+
+bool Tokenizer::strips_first_space() const {
+  return parts_->strip_first_space;
+}
+
+const SpecialTokens& Tokenizer::special_tokens() const {
+  return parts_->special_tokens;
+}
+
+std::optional<TokenId> Tokenizer::end_token() const {
+  return parts_->end_token < size() ? parts_->end_token : std::nullopt;
 }
 
 }  // namespace llmbench::engine

@@ -1,48 +1,22 @@
 #include "engine/text/tokenizer_spec.h"
 
 #include <algorithm>
+#include <map>
 #include <stdexcept>
+#include <utility>
 
-#include <nlohmann/json.hpp>
-
-#include "engine/text/byte_alphabet.h"
+#include "engine/text/token_lists.h"
 
 namespace llmbench::engine {
 namespace {
 
-using Json = nlohmann::json;
-
-// Far above any real vocabulary. It bounds the tables that are indexed by id.
-constexpr uint64_t max_token_id = 1 << 22;
-
-[[noreturn]] void refuse(const std::string& feature) {
-  throw std::runtime_error(feature + " is not supported");
-}
-
-bool has(const Json& object, const char* key) {
-  return object.contains(key) && !object.at(key).is_null();
-}
-
-bool flag(const Json& object, const char* key, bool fallback = false) {
-  return has(object, key) ? object.at(key).get<bool>() : fallback;
-}
-
-std::string text(const Json& object, const char* key, const char* fallback = "") {
-  return has(object, key) ? object.at(key).get<std::string>() : fallback;
-}
+using namespace tokenizer_json;
 
 const Json::array_t& list(const Json& object, const char* key) {
   if (!has(object, key) || !object.at(key).is_array()) {
     throw std::runtime_error(std::string(key) + " must be a list");
   }
   return object.at(key).get_ref<const Json::array_t&>();
-}
-
-TokenId token_id(const Json& id, const std::string& token) {
-  if (!id.is_number_unsigned() || id.get<uint64_t>() > max_token_id) {
-    throw std::runtime_error("token '" + token + "' has an invalid id");
-  }
-  return id.get<TokenId>();
 }
 
 // A stage of the pipeline is absent, one step, or a Sequence of steps.
@@ -54,29 +28,14 @@ std::vector<const Json*> steps_of(const Json& file, const char* stage, const cha
   return steps;
 }
 
-std::pair<std::string, std::string> read_merge(const Json& merge) {
-  if (merge.is_array() && merge.size() == 2) {
-    return {merge[0].get<std::string>(), merge[1].get<std::string>()};
-  }
-  if (!merge.is_string()) throw std::runtime_error("a merge is not a pair of tokens");
-  const auto& line = merge.get_ref<const std::string&>();
-  if (std::ranges::count(line, ' ') != 1) {
-    throw std::runtime_error("merge '" + line + "' is not a pair of tokens");
-  }
-  const size_t space = line.find(' ');
-  return {line.substr(0, space), line.substr(space + 1)};
-}
-
 bool covers_every_byte(const BpeSpec& bpe) {
   for (int byte = 0; byte < 256; ++byte) {
-    const std::string itself{static_cast<char>(byte)};
-    if (bpe.byte_fallback && bpe.vocabulary.contains(spell_fallback_byte(byte))) continue;
-    if (!bpe.vocabulary.contains(bpe.byte_fallback ? itself : spell_bytes(itself))) return false;
+    if (!bpe.vocabulary.contains(bpe.spell_byte(byte))) return false;
   }
   return true;
 }
 
-BpeSpec read_model(const Json& model) {
+void read_model(const Json& model, BpeSpec& bpe) {
   // Old files leave the type out.
   const std::string type = text(model, "type", has(model, "merges") ? "BPE" : "without merges");
   if (type != "BPE") refuse("model " + type);
@@ -84,36 +43,52 @@ BpeSpec read_model(const Json& model) {
   for (const char* affix : {"continuing_subword_prefix", "end_of_word_suffix"}) {
     if (!text(model, affix).empty()) refuse(std::string("BPE ") + affix);
   }
+  if (!has(model, "vocab") || bpe.vocabulary.empty()) throw std::runtime_error("vocab is empty");
+  list(model, "merges");
 
-  BpeSpec bpe{.ignore_merges = flag(model, "ignore_merges"),
-              .byte_fallback = flag(model, "byte_fallback")};
-  for (const auto& [token, id] : model.at("vocab").get_ref<const Json::object_t&>()) {
-    bpe.vocabulary.emplace(token, token_id(id, token));
+  bpe.ignore_merges = flag(model, "ignore_merges");
+  bpe.byte_fallback = flag(model, "byte_fallback");
+  bpe.fuse_unknown = flag(model, "fuse_unk");
+  if (const std::string unknown = text(model, "unk_token"); bpe.vocabulary.contains(unknown)) {
+    bpe.unknown = bpe.vocabulary.at(unknown);
+  } else if (has(model, "unk_token") && !covers_every_byte(bpe)) {
+    throw std::runtime_error("unk_token '" + unknown + "' is not in the vocabulary");
   }
-  for (const Json& merge : list(model, "merges")) bpe.merges.push_back(read_merge(merge));
-  if (bpe.byte_fallback && !covers_every_byte(bpe)) refuse("BPE byte_fallback with missing bytes");
-  if (has(model, "unk_token") && !covers_every_byte(bpe)) refuse("BPE unk_token for missing bytes");
-  return bpe;
 }
 
-void read_added_tokens(const Json& file, TokenizerSpec& spec) {
-  if (!has(file, "added_tokens")) return;
-  const auto& vocabulary = spec.bpe.vocabulary;
+// In transformers, the files beside tokenizer.json may add tokens and change how one is matched.
+void add_configured_tokens(const TokenizerConfig& config, TokenizerSpec& spec) {
+  std::map<std::string, size_t> places;
+  std::vector<AddedToken> tokens;
+  const auto add_if_new = [&](const AddedToken& token) -> AddedToken& {
+    const size_t place = places.try_emplace(token.content, tokens.size()).first->second;
+    return place == tokens.size() ? tokens.emplace_back(token) : tokens[place];
+  };
+  for (const AddedToken& token : spec.added_tokens) add_if_new(token) = token;
+  for (const AddedToken& token : config.added_tokens) {
+    AddedToken& entry = add_if_new(token);
+    const TokenId id = entry.id;
+    entry = token;
+    entry.id = id;
+  }
+  for (const auto& [role, content] : config.special_tokens) {
+    const auto found = spec.bpe.vocabulary.find(content);
+    if (found == spec.bpe.vocabulary.end() || content.empty()) continue;
+    add_if_new({content, found->second, /*special=*/true});
+  }
+  spec.added_tokens = std::move(tokens);
+}
+
+// The tokenizers library numbers added tokens itself, whatever the file says.
+void check_added_ids(const TokenizerSpec& spec) {
+  const TokenIds& vocabulary = spec.bpe.vocabulary;
   auto next_new_id = static_cast<TokenId>(vocabulary.size());
-  for (const Json& entry : list(file, "added_tokens")) {
-    const std::string content = text(entry, "content");
-    if (content.empty()) throw std::runtime_error("an added token is empty");
-    for (const char* option : {"single_word", "lstrip", "rstrip"}) {
-      if (flag(entry, option)) refuse(std::string(option) + " on added token '" + content + "'");
-    }
-    // The tokenizers library numbers added tokens itself, whatever the file says.
-    const auto known = vocabulary.find(content);
+  for (const AddedToken& token : spec.added_tokens) {
+    const auto known = vocabulary.find(token.content);
     const TokenId id = known != vocabulary.end() ? known->second : next_new_id++;
-    if (token_id(entry.at("id"), content) != id) {
-      throw std::runtime_error("added token '" + content + "' should have id " +
-                               std::to_string(id));
-    }
-    spec.added_tokens.push_back({content, id, flag(entry, "special"), flag(entry, "normalized")});
+    if (token.id == id) continue;
+    throw std::runtime_error("added token '" + token.content + "' should have id " +
+                             std::to_string(id));
   }
 }
 
@@ -220,30 +195,45 @@ void read_post_processor(const Json& file, TokenizerSpec& spec) {
   }
 }
 
-void check_decoder(const Json& file, const TokenizerSpec& spec) {
-  constexpr std::string_view sentencepiece_steps[] = {"Replace", "ByteFallback", "Fuse", "Strip",
-                                                      "Metaspace"};
-  for (const Json* step : steps_of(file, "decoder", "decoders")) {
-    const std::string type = text(*step, "type");
-    const bool known = spec.bpe.byte_fallback ? std::ranges::count(sentencepiece_steps, type) > 0
-                                              : type == "ByteLevel";
-    if (!known) refuse("decoder " + type);
+// Whether this is what SentencePiece's decoder has at `place`.
+bool is_sentencepiece_step(const Json& step, size_t place) {
+  constexpr std::string_view order[] = {"Replace", "ByteFallback", "Fuse", "Strip"};
+  if (place >= std::size(order) || text(step, "type") != order[place]) return false;
+  if (order[place] == "Replace") {
+    return text(step.at("pattern"), "String") == space_mark && text(step, "content") == " ";
   }
+  return order[place] != "Strip" || (text(step, "content") == " " && step.at("stop") == 0 &&
+                                     (step.at("start") == 0 || step.at("start") == 1));
+}
+
+void read_decoder(const Json& file, TokenizerSpec& spec) {
+  const auto steps = steps_of(file, "decoder", "decoders");
+  for (size_t place = 0; place < steps.size(); ++place) {
+    const std::string type = text(*steps[place], "type");
+    const bool known = spec.bpe.byte_fallback ? is_sentencepiece_step(*steps[place], place)
+                                              : type == "ByteLevel" && place == 0;
+    if (!known) refuse("decoder " + type + " in this form or place");
+    if (type == "Strip") spec.strip_first_space = steps[place]->at("start") == 1;
+  }
+  if (spec.bpe.byte_fallback && steps.size() == 1) refuse("a decoder without ByteFallback");
 }
 
 }  // namespace
 
-TokenizerSpec parse_tokenizer_spec(std::string_view json) try {
-  const Json file = Json::parse(json);
+TokenizerSpec parse_tokenizer_spec(std::string_view json, const TokenizerConfig& config) try {
+  TokenizerSpec spec;
+  const Json file = read_token_lists(json, spec);
   for (const char* feature : {"truncation", "padding"}) {
     if (has(file, feature)) refuse(feature);
   }
-  TokenizerSpec spec{.bpe = read_model(file.at("model"))};
+  read_model(file.at("model"), spec.bpe);
   read_normalizer(file, spec);
   read_pre_tokenizer(file, spec);
-  read_added_tokens(file, spec);
+  if (has(file, "added_tokens")) list(file, "added_tokens");
+  add_configured_tokens(config, spec);
+  check_added_ids(spec);
   read_post_processor(file, spec);
-  check_decoder(file, spec);
+  read_decoder(file, spec);
   return spec;
 } catch (const Json::exception& error) {
   throw std::runtime_error(std::string("damaged: ") + error.what());

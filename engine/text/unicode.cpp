@@ -84,6 +84,32 @@ bool is_valid_utf8(std::string_view bytes) {
   return true;
 }
 
+std::optional<std::string> encode_character(uint32_t code_point) {
+  const auto value = static_cast<utf8proc_int32_t>(code_point);
+  if (!utf8proc_codepoint_valid(value)) return std::nullopt;
+  uint8_t bytes[4];
+  return std::string(bytes, bytes + utf8proc_encode_char(value, bytes));
+}
+
+std::string_view first_character(std::string_view text) {
+  return text.substr(0, first_utf8_sequence(text).size);
+}
+
+std::string_view last_character(std::string_view text) {
+  size_t start = text.size() - 1;
+  while (start > 0 && (text[start] & 0xC0) == 0x80) --start;
+  return text.substr(start);
+}
+
+bool is_white_space(std::string_view character) {
+  utf8proc_int32_t code_point = 0;
+  utf8proc_iterate(reinterpret_cast<const uint8_t*>(character.data()), std::ssize(character),
+                   &code_point);
+  const utf8proc_category_t category = utf8proc_category(code_point);
+  return (code_point >= '\t' && code_point <= '\r') || code_point == 0x85 ||
+         (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP);
+}
+
 std::string to_nfc(std::string_view text) {
   // utf8proc 2.8 deletes this Hangul vowel after a syllable. Nothing composes across it.
   constexpr std::string_view fragile_vowel = "\u11A7";

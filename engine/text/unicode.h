@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -18,7 +20,13 @@ Utf8Sequence first_utf8_sequence(std::string_view bytes);
 
 bool is_valid_utf8(std::string_view bytes);
 
-// `text` must be valid UTF-8.
+// Nothing for a surrogate, or a value above U+10FFFF.
+std::optional<std::string> encode_character(uint32_t code_point);
+
+// For the rest, the text must be valid UTF-8, and for the first three not empty.
+std::string_view first_character(std::string_view text);
+std::string_view last_character(std::string_view text);
+bool is_white_space(std::string_view character);
 std::string to_nfc(std::string_view text);
 
 }  // namespace llmbench::engine

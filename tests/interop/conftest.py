@@ -1,6 +1,8 @@
 """Tests against other people's software and a real model. Run them with `make test-interop`."""
 
+import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -36,3 +38,16 @@ def torch_python(request):
 def smollm():
     files = ["config.json", "generation_config.json", "tokenizer*.json", "model.safetensors"]
     return Path(snapshot_download(MODEL, allow_patterns=files))
+
+
+@pytest.fixture
+def tokenize(build_dir):
+    def run(*arguments, requests=()):
+        output = subprocess.check_output(
+            [build_dir / "tests/text/tokenize", *arguments],
+            input="".join(json.dumps(request) + "\n" for request in requests).encode(),
+            timeout=120,
+        )
+        return [json.loads(line) for line in output.splitlines()]
+
+    return run

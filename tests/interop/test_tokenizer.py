@@ -1,16 +1,15 @@
-"""The engine's tokenizer and chat formats against the tokenizers and transformers libraries."""
+"""The engine's tokenizer against the tokenizers library."""
 
 import json
 import random
 import subprocess
-import unicodedata
 from pathlib import Path
 
 import pytest
 from huggingface_hub import hf_hub_download
+from tokenizer_families import FAMILIES, LLAMA3_PATTERN, TEXTS, random_texts, save, split_then_bytes
 from tokenizers import (
     AddedToken,
-    Regex,
     Tokenizer,
     decoders,
     models,
@@ -18,60 +17,6 @@ from tokenizers import (
     pre_tokenizers,
     processors,
 )
-from transformers import AutoTokenizer
-
-TEXTS = [
-    "",
-    "Hello, world! It's 3.14159, isn't it? WE'LL see; they'Re 1,000,000 strong. 'ſ",
-    "Größenwahn, déjà vu, naïve façade, Ελληνικά, Привет, мир",
-    "你好，世界。こんにちは、カタカナ。안녕하세요 \u1112\u1161\u11ab \uac00\u11a7",
-    "مرحبا بالعالم ١٢٣ שָׁלוֹם नमस्ते १२३ สวัสดี",
-    "e\u0301 q\u0307\u0323 \u212b \u0958 \u0344 ﬁ ½ Ⅷ x² ①",
-    "👩‍👩‍👧‍👦 🇩🇪 👍🏽 ❤️ 1️⃣",
-    "def f(x):\n\tif x <= 0x1F:\r\n        return {'a': [1, 2]}  # done\n\n\n",
-    '#include <vector>\nint main() { printf("%d\\n", a->b[10]); }',
-    "  two  spaces   \n \n\t\ttrailing   ",
-    "a\u00a0b\u2003\u2003c\u3000 d\u0085e\u2028 \u180e\u180e f\u200b\ufeff \x0b\x0c\x1c\x1f g",
-    "".join(map(chr, range(256))),
-    "!\x04! a\x06b \x13\x14\x16\x1d \U00040000\U00080000",  # bytes that SmolLM2 lacks
-    "<|im_start|>user\nHi <|im_end|> <|endoftext|><|endoftext|>x<|im_end<|im_end|>|>",
-    "<tool> <tool>call caf\u00e9! cafe\u0301! <bos>",
-    "a" * 20_000,
-    " " * 20_000 + "x",
-]
-
-LLAMA3_PATTERN = (
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
-    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-)
-
-
-def random_texts(count=3000):
-    # Characters newer than a library's Unicode tables may differ, so draw from old ones.
-    category = unicodedata.ucd_3_2_0.category
-    characters = [chr(c) for c in range(0x30000) if category(chr(c)) not in ("Cn", "Cs", "Co")]
-    pools = [
-        characters,
-        characters[:3000],
-        characters[:128],
-        " \t\r\n\u00a0",
-        "0123456789",
-        ["'s", "'LL", " the", "ing", "  ", "<|im_end|>", "<|endoftext|>", "<|", "<tool>"],
-    ]
-    rng = random.Random(1)
-    return [
-        "".join(rng.choice(rng.choice(pools)) for _ in range(rng.randrange(40)))
-        for _ in range(count)
-    ]
-
-
-def split_then_bytes(pattern):
-    return pre_tokenizers.Sequence(
-        [
-            pre_tokenizers.Split(Regex(pattern), "isolated"),
-            pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
-        ]
-    )
 
 
 def like_llama3(tokenizer):
@@ -164,17 +109,9 @@ def gpt2():
     return Path(hf_hub_download("openai-community/gpt2", "tokenizer.json")).parent
 
 
-@pytest.fixture
-def tokenize(build_dir):
-    def run(*arguments, requests=()):
-        output = subprocess.check_output(
-            [build_dir / "tests/text/tokenize", *arguments],
-            input="".join(json.dumps(request) + "\n" for request in requests).encode(),
-            timeout=120,
-        )
-        return [json.loads(line) for line in output.splitlines()]
-
-    return run
+@pytest.fixture(scope="module", params=FAMILIES)
+def trained(request, tmp_path_factory):
+    return save(request.param, tmp_path_factory.mktemp("trained"))
 
 
 @pytest.fixture(params=["smollm", "gpt2"])
@@ -193,7 +130,7 @@ def adapted(request, gpt2, tmp_path_factory):
 def assert_same_ids(tokenize, path):
     reference = Tokenizer.from_file(str(path))
     texts = TEXTS + random_texts()
-    for text, ids in zip(texts, tokenize("encode", path, requests=texts), strict=True):
+    for text, ids in zip(texts, tokenize("encode", path.parent, requests=texts), strict=True):
         expected = [reference.encode(text, add_special_tokens=add).ids for add in (False, True)]
         assert ids == expected, ascii(text[:200])
 
@@ -204,6 +141,10 @@ def test_published_tokenizers_give_the_same_ids(tokenize, published):
 
 def test_other_pipelines_give_the_same_ids(tokenize, adapted):
     assert_same_ids(tokenize, adapted)
+
+
+def test_each_family_gives_the_same_ids(tokenize, trained):
+    assert_same_ids(tokenize, trained)
 
 
 def write_prompts(build_dir, tokenizer, prompts):
@@ -248,14 +189,76 @@ def test_another_kind_of_tokenizer_is_refused_by_name(build_dir, tmp_path):
     assert f"'{tmp_path}': tokenizer.json: model Unigram is not supported" in result.stderr
 
 
-def test_streamed_text_equals_decoded_text(tokenize, published):
-    reference = Tokenizer.from_file(str(published))
+def random_outputs(reference, count):
+    """Text that is partly valid, with special tokens and ids of a padded vocabulary in between."""
     rng = random.Random(2)
-    # Low ids are single bytes, which make broken UTF-8.
-    limits = [300, reference.get_vocab_size()]
-    sequences = [[rng.randrange(rng.choice(limits)) for _ in range(30)] for _ in range(1000)]
-    sequences += [reference.encode(text).ids for text in TEXTS]
-    assert tokenize("decode", published, requests=sequences) == reference.decode_batch(sequences)
+    size = reference.get_vocab_size()
+    for text in (TEXTS[:-2] + random_texts())[:count]:
+        ids = reference.encode(text).ids
+        for _ in range(rng.choice([0, 1, 10])):
+            # Low ids are special tokens and single bytes.
+            low, high = rng.choice([(0, 5), (0, 300), (0, size), (size - 5, size + 5)])
+            ids.insert(rng.randrange(len(ids) + 1), rng.randrange(low, high))
+        yield ids
+
+
+def assert_streams_add_up(tokenize, path):
+    reference = Tokenizer.from_file(str(path))
+    prompts = [reference.encode(text).ids for text in ("", "the")]
+    requests = [
+        {"prompt": prompt, "output": output, "stop": []}
+        for output in random_outputs(reference, 500)
+        for prompt in prompts
+    ]
+    streams = tokenize("decode", path.parent, requests=requests)
+    for request, pieces in zip(requests, streams, strict=True):
+        whole = reference.decode(request["prompt"] + request["output"])
+        assert reference.decode(request["prompt"]) + "".join(pieces) == whole, request
+
+
+def test_streams_of_published_tokenizers_add_up_to_the_decoded_text(tokenize, published):
+    assert_streams_add_up(tokenize, published)
+
+
+def test_streams_of_each_family_add_up_to_the_decoded_text(tokenize, trained):
+    assert_streams_add_up(tokenize, trained)
+
+
+def test_a_stream_ends_at_the_token_that_completes_a_stop_string(tokenize, trained):
+    reference = Tokenizer.from_file(str(trained))
+    rng = random.Random(3)
+    requests = []
+    for output in random_outputs(reference, 300):
+        text = reference.decode(output) + "never"
+        starts = [rng.randrange(len(text)) for _ in range(3)]
+        # An unfinished character decodes as U+FFFD, which below would count as a match.
+        stops = [text[at : at + rng.randrange(1, 7)].replace("\ufffd", "?") for at in starts]
+        requests.append({"prompt": [], "output": output, "stop": stops})
+
+    streams = tokenize("decode", trained.parent, requests=requests)
+    for request, pieces in zip(requests, streams, strict=True):
+        for count in range(len(request["output"]) + 1):
+            text = reference.decode(request["output"][:count])
+            if found := [text.index(stop) for stop in request["stop"] if stop in text]:
+                text = text[: min(found)]
+                break
+        assert ("".join(pieces), len(pieces) - 1) == (text, count), request
+
+
+def test_a_sentencepiece_model_is_refused_with_the_way_to_convert_it(build_dir, tmp_path):
+    (tmp_path / "tokenizer.model").write_bytes(b"\n\x0e")
+    for command in (["tests/text/tokenize", "encode"], ["tests/data/write_prompts"]):
+        result = subprocess.run(
+            [build_dir / command[0], *command[1:], tmp_path],
+            input="",
+            capture_output=True,
+            text=True,
+            timeout=60,
+            check=False,
+        )
+        assert result.returncode == 2
+        assert "SentencePiece" in result.stderr
+        assert "save_pretrained" in result.stderr
 
 
 def test_each_common_word_is_one_token(tokenize, published):
@@ -263,31 +266,3 @@ def test_each_common_word_is_one_token(tokenize, published):
     text = "".join(" " + word for word in words)
     assert Tokenizer.from_file(str(published)).encode(text).tokens == ["Ġ" + w for w in words]
     assert len(words) == 256
-
-
-PLAIN_CHATML = r"""{% for message in messages %}
-  {{- "<|im_start|>" + message["role"] + "\n" + message["content"] + "<|im_end|>\n" -}}
-  {% endfor %}
-  {% if add_generation_prompt %}
-{{ "<|im_start|>assistant\n" }}
-{%- endif %}
-"""
-
-
-@pytest.mark.parametrize("template", [None, PLAIN_CHATML], ids=["smollm", "plain"])
-def test_chats_render_as_in_transformers(tokenize, smollm, tmp_path, template):
-    reference = AutoTokenizer.from_pretrained(smollm)
-    template = template or reference.chat_template
-    (tmp_path / "template.jinja").write_text(template)
-    chats = [
-        [{"role": role, "content": content} for role, content in turns]
-        for turns in [
-            [("user", "Hi")],
-            [("system", "Be brief."), ("user", " 你好 {{ x }}\n")],
-            [("user", ""), ("assistant", "Yes?"), ("system", "Late."), ("user", "<|im_end|>")],
-        ]
-    ]
-    expected = reference.apply_chat_template(
-        chats, chat_template=template, tokenize=False, add_generation_prompt=True
-    )
-    assert tokenize("chat", tmp_path / "template.jinja", requests=chats) == expected

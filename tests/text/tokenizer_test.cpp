@@ -41,7 +41,7 @@ struct File {
   std::string at_top = R"("version": "1.0")";
   int missing_byte = -1;
 
-  Tokenizer load() const {
+  Tokenizer load(const TokenizerConfig& config = {}) const {
     std::vector<std::string> vocabulary;
     const auto add = [&](const std::string& bytes) {
       vocabulary.push_back(fmt::format("{:?}: {}", spell_bytes(bytes), vocabulary.size()));
@@ -50,9 +50,11 @@ struct File {
       add(byte == missing_byte ? "<unused>" : std::string{static_cast<char>(byte)});
     }
     for (const std::string& word : words) add(word);
-    return Tokenizer::from_json(fmt::format(
-        R"({{{}, "pre_tokenizer": {}, "model": {{{}, "vocab": {{{}}}, "merges": [{}]}}}})", at_top,
-        pre_tokenizer, in_model, fmt::join(vocabulary, ","), merges));
+    return Tokenizer::from_json(
+        fmt::format(
+            R"({{{}, "pre_tokenizer": {}, "model": {{{}, "vocab": {{{}}}, "merges": [{}]}}}})",
+            at_top, pre_tokenizer, in_model, fmt::join(vocabulary, ","), merges),
+        config);
   }
 
   std::vector<TokenId> encode(std::string_view text) const { return load().encode(text, false); }
@@ -121,6 +123,27 @@ TEST(Tokenizer, MatchesTheLongestAddedTokenAndHidesSpecialOnes) {
   for (const TokenId hidden : {256, 258, -1}) EXPECT_EQ(tokenizer.bytes(hidden), "");
 }
 
+TEST(Tokenizer, RejectsAnAddedTokenThatTheModelLacks) {
+  const Tokenizer whole =
+      File{.at_top = R"("added_tokens": [{"id": 256, "content": "<a>"}])"}.load();
+  EXPECT_EQ(whole.within(300).size(), 257);
+  EXPECT_EQ(whole.within(100).size(), 256);
+  EXPECT_THAT(whole.within(256).encode("a", false), ElementsAre('a'));
+  EXPECT_THROW(whole.within(256).encode("<a>", false), std::invalid_argument);
+}
+
+TEST(Tokenizer, TakesItsEndTokenFromTheConfiguration) {
+  const auto end_token = [](const char* config) {
+    return File{{"</s>", "<end>"}}.load(TokenizerConfig::parse(config, std::nullopt)).end_token();
+  };
+  EXPECT_EQ(end_token(R"({"eos_token": {"content": "<end>"}, "add_eos_token": false})"), 257);
+  EXPECT_EQ(end_token(R"({"tokenizer_class": "LlamaTokenizerFast"})"), 256);
+  EXPECT_EQ(end_token(R"({"tokenizer_class": "LlamaTokenizer", "eos_token": null})"), std::nullopt);
+  EXPECT_THAT(
+      [&] { end_token(R"({"eos_token": 2})"); },
+      ThrowsMessage<std::runtime_error>("tokenizer_config.json: eos_token must be a string"));
+}
+
 TEST(Tokenizer, AppliesTheTemplateOnRequest) {
   const Tokenizer tokenizer = File{.at_top = R"("post_processor": {"type": "TemplateProcessing",
       "single": [{"SpecialToken": {"id": "s"}}, {"Sequence": {"id": "A"}},
@@ -143,6 +166,12 @@ TEST(Tokenizer, EncodesMegabyteRuns) {
   EXPECT_EQ(tokenizer.encode(std::string(size, 'a'), false).size(), size / 2);
   EXPECT_EQ(tokenizer.encode(std::string(size, ' '), false).size(), size / 2);
   EXPECT_EQ(tokenizer.encode(std::string(size, '7'), false).size(), size);
+  const Tokenizer bloom =
+      File{.pre_tokenizer = split_on(R"( ?[^(\\s|[.,])]+)"),
+           .at_top = R"("added_tokens": [{"id": 256, "content": "\n", "rstrip": true}])"}
+          .load();
+  EXPECT_EQ(bloom.encode(std::string(size, ' '), false).size(), size);
+  EXPECT_EQ(bloom.encode(std::string(size, '\n'), false).size(), size);
   std::string marks;
   while (marks.size() < size) marks += "\u0307\u0323";
   EXPECT_EQ(tokenizer.encode(marks, false).size(), size);
@@ -158,25 +187,30 @@ TEST(Tokenizer, RejectsInvalidUtf8) {
 TEST(Tokenizer, NamesWhatIsUnsupportedOrDamaged) {
   const std::map<std::string, File> files = {
       {"model WordPiece", {.in_model = R"("type": "WordPiece")"}},
-      {"byte_fallback", {.in_model = R"("byte_fallback": true)"}},
+      {"ByteLevel with byte_fallback", {.in_model = R"("byte_fallback": true)"}},
       {"dropout", {.in_model = R"("dropout": 0.1)"}},
       {"end_of_word_suffix", {.in_model = R"("end_of_word_suffix": "</w>")"}},
-      {"unk_token", {.in_model = R"("unk_token": "a")", .missing_byte = 4}},
+      {"unk_token '<unk>'", {.in_model = R"("unk_token": "<unk>")", .missing_byte = 4}},
       {"Metaspace", {.pre_tokenizer = R"({"type": "Metaspace"})"}},
       {"without ByteLevel", {.pre_tokenizer = "null"}},
       {R"('\h' in Split pattern)", {.pre_tokenizer = split_on(R"(\\h+)")}},
       {"'&&' in Split pattern", {.pre_tokenizer = split_on("[a-z&&b]")}},
+      {"'[^' in Split pattern", {.pre_tokenizer = split_on("[a[^b]]")}},
+      {"'(?i:ss' in Split pattern", {.pre_tokenizer = split_on("(?i:a|ss)")}},
+      {"'}?' in Split pattern", {.pre_tokenizer = split_on("a{2}?")}},
+      {"nested too deeply", {.merges = std::string(99, '[')}},
       {"missing closing parenthesis", {.pre_tokenizer = split_on("(a")}},
       {"normalizer NFKC", {.at_top = R"("normalizer": {"type": "NFKC"})"}},
       {"RobertaProcessing", {.at_top = R"("post_processor": {"type": "RobertaProcessing"})"}},
       {"decoder Strip", {.at_top = R"("decoder": {"type": "Strip"})"}},
       {"truncation", {.at_top = R"("truncation": {"max_length": 8})"}},
-      {"lstrip", {.at_top = R"("added_tokens": [{"id": 256, "content": "<a>", "lstrip": true}])"}},
+      {"single_word",
+       {.at_top = R"("added_tokens": [{"id": 256, "content": "<a>", "single_word": true}])"}},
       {"should have id 256", {.at_top = R"("added_tokens": [{"id": 300, "content": "<a>"}])"}},
       {"invalid id", {.at_top = R"("added_tokens": [{"id": -1, "content": "<a>"}])"}},
       {"token 'ab'", {.merges = R"("a b")"}},
       {"not a pair", {.merges = R"("a b c")"}},
-      {"tokenizer.json: damaged", {.merges = "["}},
+      {"tokenizer.json: damaged", {.merges = ","}},
   };
   for (const auto& entry : files) {
     EXPECT_THAT([&] { entry.second.load(); },
@@ -185,7 +219,8 @@ TEST(Tokenizer, NamesWhatIsUnsupportedOrDamaged) {
 }
 
 // What each byte's push returns, and then what flush returns.
-std::vector<std::string> stream(Detokenizer&& detokenizer, std::string_view bytes) {
+std::vector<std::string> stream(std::vector<std::string> stops, std::string_view bytes) {
+  Detokenizer detokenizer(File().load(), std::move(stops), {});
   std::vector<std::string> pieces;
   for (const char byte : bytes) pieces.push_back(detokenizer.push(static_cast<uint8_t>(byte)));
   pieces.push_back(detokenizer.flush());
@@ -193,24 +228,24 @@ std::vector<std::string> stream(Detokenizer&& detokenizer, std::string_view byte
 }
 
 TEST(Detokenizer, HoldsAnUnfinishedCharacter) {
-  EXPECT_THAT(stream({File().load(), {}}, "a€"), ElementsAre("a", "", "", "€", ""));
+  EXPECT_THAT(stream({}, "a€"), ElementsAre("a", "", "", "€", ""));
 }
 
 TEST(Detokenizer, ReplacesInvalidBytes) {
-  EXPECT_THAT(stream({File().load(), {}}, "\xFF\xE2\x82!\xED\xA0\xF0\x9F"),
+  EXPECT_THAT(stream({}, "\xFF\xE2\x82!\xED\xA0\xF0\x9F"),
               ElementsAre("\uFFFD", "", "", "\uFFFD!", "", "\uFFFD\uFFFD", "", "", "\uFFFD"));
 }
 
 TEST(Detokenizer, ReleasesAFalseStartOfAStopString) {
-  EXPECT_THAT(stream({File().load(), {"END"}}, "ENxEE"), ElementsAre("", "", "ENx", "", "E", "E"));
+  EXPECT_THAT(stream({"END"}, "ENxEE"), ElementsAre("", "", "ENx", "", "E", "E"));
 }
 
 TEST(Detokenizer, StopsAcrossTokensAndStaysStopped) {
-  EXPECT_THAT(stream({File().load(), {"aab"}}, "aaabc"), ElementsAre("", "", "a", "", "", ""));
+  EXPECT_THAT(stream({"aab"}, "aaabc"), ElementsAre("", "", "a", "", "", ""));
 }
 
 TEST(Detokenizer, CutsAtTheEarliestStopInsideAToken) {
-  Detokenizer detokenizer(File{{"one.two!"}}.load(), {"!", "."});
+  Detokenizer detokenizer(File{{"one.two!"}}.load(), {"!", "."}, {});
   EXPECT_FALSE(detokenizer.stopped());
   EXPECT_EQ(detokenizer.push(256), "one");
   EXPECT_TRUE(detokenizer.stopped());
@@ -218,8 +253,8 @@ TEST(Detokenizer, CutsAtTheEarliestStopInsideAToken) {
 }
 
 TEST(Detokenizer, RejectsStopStringsThatCannotMatch) {
-  EXPECT_THROW(Detokenizer(File().load(), {""}), std::invalid_argument);
-  EXPECT_THROW(Detokenizer(File().load(), {"\xC3"}), std::invalid_argument);
+  EXPECT_THROW(Detokenizer(File().load(), {""}, {}), std::invalid_argument);
+  EXPECT_THROW(Detokenizer(File().load(), {"\xC3"}, {}), std::invalid_argument);
 }
 
 TEST(CommonWords, AreDistinctAndLowerCase) {

@@ -16,7 +16,8 @@ add_library(engine_checkpoint STATIC
   safetensors.cpp
   settings.cpp
   stored_model.cpp
-  stored_tensor.cpp)
+  stored_tensor.cpp
+  tokenizer_files.cpp)
 target_link_libraries(engine_checkpoint
   PUBLIC engine_text
   PRIVATE CURL::libcurl fmt::fmt nlohmann_json::nlohmann_json)

@@ -8,6 +8,7 @@
 #include "engine/model/checkpoint/builtin.h"
 #include "engine/model/checkpoint/generated_tokenizer.h"
 #include "engine/model/checkpoint/random_weights.h"
+#include "engine/model/checkpoint/tokenizer_files.h"
 
 namespace llmbench::engine {
 
@@ -41,18 +42,19 @@ StoredTensor Checkpoint::tensor(const TensorSpec& spec) const {
 }
 
 Tokenizer Checkpoint::load_tokenizer() const {
-  constexpr const char* name = "tokenizer.json";
   const int vocab_size = config().vocab_size;
-  const std::optional<ModelFile> file = is_random_ ? files_.find(name) : files_.read(name);
-  try {
-    if (!file) return Tokenizer::from_json(generate_tokenizer(vocab_size).json);
-    Tokenizer tokenizer = Tokenizer::from_json(file->bytes);
-    if (tokenizer.size() <= vocab_size) return tokenizer;
-    throw std::runtime_error(fmt::format("{} has {} tokens, but config.json has vocab_size {}",
-                                         name, tokenizer.size(), vocab_size));
-  } catch (const std::runtime_error& error) {
-    throw std::runtime_error(fmt::format("{}: {}", files_.location(), error.what()));
+  if (is_random_ && !files_.find("tokenizer.json")) {
+    try {
+      return Tokenizer::from_json(generate_tokenizer(vocab_size).json);
+    } catch (const std::runtime_error& error) {
+      throw std::runtime_error(fmt::format("{}: {}", files_.location(), error.what()));
+    }
   }
+  Tokenizer tokenizer = read_tokenizer(files_).within(vocab_size);
+  if (tokenizer.size() <= vocab_size) return tokenizer;
+  throw std::runtime_error(
+      fmt::format("{}: tokenizer.json has {} tokens, but config.json has vocab_size {}",
+                  files_.location(), tokenizer.size(), vocab_size));
 }
 
 std::optional<std::string> Checkpoint::chat_template() const {

@@ -12,6 +12,7 @@
 #include "engine/model/checkpoint/hub_cache.h"
 #include "engine/model/checkpoint/hub_client.h"
 #include "engine/model/checkpoint/safetensors.h"
+#include "engine/model/checkpoint/tokenizer_files.h"
 
 namespace llmbench::engine {
 namespace {
@@ -64,11 +65,14 @@ class Snapshot {
     read_model_config(ModelFiles(folder()));  // refuses a model before its gigabytes are fetched
     fetch("chat_template.jinja", client);
     fetch("tokenizer_config.json", client);
-    if (wanted_ == Wanted::no_weights) {
-      fetch("tokenizer.json", client);
-      return;
+    fetch("special_tokens_map.json", client);
+    const bool has_tokenizer = fetch("tokenizer.json", client);
+    if (wanted_ == Wanted::no_weights) return;
+    if (!has_tokenizer) {
+      throw std::runtime_error(client.find(commit_, "tokenizer.model")
+                                   ? sentencepiece_refusal
+                                   : "the repository has no tokenizer.json");
     }
-    require("tokenizer.json", client);
     if (fetch(single_weights_file, client)) return;
     if (!fetch(shard_index_file, client)) {
       throw std::runtime_error(
