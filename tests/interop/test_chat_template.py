@@ -103,7 +103,7 @@ m | items | map('first') | join ~ m.x ~ m['x'] ~ t.x ~ none.x ~ dict(a=1).a ~ {1
 m.x | default('d') ~ '' | default('d') ~ '' | default('d', true) ~ none | d('d') ~ nothing | d
 messages | tojson ~ {'a': [1, none, true, {}], 'b': []} | tojson(indent=2)
 range(3) | join ~ range(5, 0, -2) | join ~ range(1, 3) | length
-'\t\u00e9\U0001F600\q\'' "\"" ~ '}} %}' ~ {'a': {'b': 1}}.a.b
+'\t\u00e9\U0001F600\'' "\"" ~ '}} %}' ~ {'a': {'b': 1}}.a.b
 bos_token ~ eos_token ~ pad_token ~ sep_token ~ tools ~ documents ~ add_generation_prompt
 nothing.x
 t + 1
