@@ -9,6 +9,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "engine/device/cuda/cuda_device.h"
 #include "engine/model/checkpoint/hub.h"
 #include "engine/model/checkpoint/tokenizer_files.h"
 #include "engine/model/host_memory.h"
@@ -44,6 +45,8 @@ struct Setup {
     if (device.kind == "cpu") {
       require_host_memory(checkpoint.config(), ranks, local_size,
                           limits.resident_kv_blocks.value_or(0));
+    } else {
+      device.dtype = gpu_dtype(device.dtype, checkpoint.config().weight_type);
     }
     if (fault && fault->kind == Fault::Kind::read_stdin) {
       if (!given.interactive) throw std::runtime_error("the fault read_stdin needs --interactive");

@@ -1,5 +1,5 @@
 add_library(cuda_parity OBJECT
-  attention_parity_test.cpp devices.cpp generation.cpp parity_test.cpp)
+  attention_parity_test.cpp devices.cpp generation.cpp model_parity_test.cpp parity_test.cpp)
 target_link_libraries(cuda_parity PUBLIC engine_runtime test_support)
 
 # One of the checks in tests/gpu runs this.

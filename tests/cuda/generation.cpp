@@ -14,7 +14,7 @@ const Checkpoint& tiny_model() {
 
 Limits small_limits(const Checkpoint& model) {
   return resolve_limits({.max_num_seqs = 3, .max_num_batched_tokens = 24, .kv_blocks = 12},
-                        model.config());
+                        model.config(), "cuda");
 }
 
 std::vector<Sequence> some_requests(const Checkpoint& model) {
@@ -26,6 +26,10 @@ std::vector<Sequence> some_requests(const Checkpoint& model) {
     for (int i = 0; i < length; ++i)
       request.tokens.push_back((i * 211 + length * 917) % model.config().vocab_size);
   }
+  Sequence& similar = requests.emplace_back(requests.back());
+  ++similar.request;
+  similar.prompt_tokens = kv_block_tokens + 3;
+  similar.tokens.resize(similar.prompt_tokens);
   requests.front().sampling = {.repetition_penalty = 1.3F, .frequency_penalty = 0.5F};
   return requests;
 }
@@ -38,7 +42,7 @@ void generate(const Checkpoint& model, std::vector<Sequence>& sequences, int new
     const std::vector<int32_t> tokens = step(StepPlan(chunks));
     size_t row = 0;
     for (const auto& [sequence, count] : chunks) {
-      sequence->cached += count;
+      scheduler.advance({sequence, count});
       if (sequence->uncached() == 0) sequence->tokens.push_back(tokens.at(row++));
       if (std::ssize(sequence->tokens) == sequence->prompt_tokens + new_tokens)
         scheduler.remove(*sequence);

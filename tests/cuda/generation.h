@@ -13,7 +13,8 @@ namespace llmbench::test {
 const engine::Checkpoint& tiny_model();
 engine::Limits small_limits(const engine::Checkpoint& model = tiny_model());
 
-// Prompts that cross blocks, take more than one step and end at different times. One has penalties.
+// Prompts that cross blocks, take more than one step and end at different times. One has penalties,
+// and the last shares a block with the one before it.
 std::vector<engine::Sequence> some_requests(const engine::Checkpoint& model);
 
 // Runs a step and returns a token for each of `plan.sampled`.
@@ -30,7 +31,7 @@ std::vector<int32_t> greedy_step(engine::Runner& leader, const engine::StepPlan&
 std::vector<std::vector<Floats>> reference_logits(const engine::Checkpoint& model,
                                                   const std::vector<engine::Sequence>& generated);
 
-// How far rounding may move one of a row of a small model's logits.
+// How far rounding may move one of a row of tiny_model()'s logits.
 float logit_tolerance(const Floats& logits, ncclDataType_t type);
 
 }  // namespace llmbench::test

@@ -7,6 +7,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "engine/device/cuda/cuda_device.h"
 #include "engine/device/out_of_memory.h"
 #include "tests/cuda/emulation/machine.h"
 #include "tests/cuda/generation.h"
@@ -92,7 +93,7 @@ TEST_P(CudaTwoRanks, GiveTheCpusTokensWithOneWaitAStepAndNoAllocation) {
       firsts += shortfall == 0 ? 1 : 0;
     }
   }
-  EXPECT_GE(firsts, 3 * 6 - 2);
+  EXPECT_GE(firsts, 4 * 6 - 2);
 }
 
 // Makes every kind of call that the back end has, on the least data.
@@ -192,7 +193,11 @@ TEST_F(CudaHostCode, RefusesHeadsTooWideBeforeItLoadsAnything) {
   EXPECT_EQ(activity().allocations, 0);
 }
 
-TEST_F(CudaHostCode, TakesAutoForBf16AndRefusesF32) {
+TEST_F(CudaHostCode, ChoosesADtypeForTheCheckpointAndRefusesF32) {
+  EXPECT_EQ(gpu_dtype("auto", WeightType::f16), "f16");
+  EXPECT_EQ(gpu_dtype("auto", WeightType::bf16), "bf16");
+  EXPECT_EQ(gpu_dtype("auto", WeightType::f32), "bf16");
+  EXPECT_EQ(gpu_dtype("bf16", WeightType::f16), "bf16");
   EXPECT_EQ(open_gpu("auto")->description(), "cuda (Emulated GPU, bf16)");
   EXPECT_THAT([] { open_gpu("f32"); },
               ThrowsMessage<std::runtime_error>(HasSubstr("a GPU cannot run in dtype f32")));

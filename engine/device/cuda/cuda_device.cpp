@@ -77,7 +77,6 @@ int select_gpu(const DeviceOptions& options, int local_rank) {
   return local_rank % count;
 }
 
-// Whoever knows the checkpoint's type may have put something better in place of auto.
 Element element_named(const std::string& dtype) {
   if (dtype == "bf16" || dtype == "auto") return Element::bf16;
   if (dtype == "f16") return Element::f16;
