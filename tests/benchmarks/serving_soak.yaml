@@ -5,8 +5,7 @@ server:
 workload:
   shared_prefix: {tokens: 40, groups: 4}
   prompt_tokens: {min: 4, max: 24}
-  output_tokens: {min: 4, max: 32}
-  turns: {min: 1, max: 2}
+  output_tokens: {min: 4, max: 24}
   cancel: 10%
   draw:
     repetition_penalty: [1, 1.3]

@@ -184,18 +184,21 @@ class RandomLoad : public testing::TestWithParam<Limits> {
     ASSERT_EQ(chunks.empty(), live.empty());
     ASSERT_LE(std::ssize(chunks), limits.sequences);
     int tokens = 0;
-    int interrupting = 0;
+    int prompt_tokens = 0;
+    const Sequence* first_prompt = nullptr;
     std::set<Sequence*> chosen;
     for (const auto& [sequence, count] : chunks) {
       ASSERT_TRUE(count > 0 && count <= sequence->uncached() && chosen.insert(sequence).second);
       tokens += count;
-      if (sequence->interrupts && !decoding.contains(sequence)) interrupting += count;
+      if (decoding.contains(sequence)) continue;
+      prompt_tokens += count;
+      if (first_prompt == nullptr) first_prompt = sequence;
     }
     ASSERT_LE(tokens, limits.step_tokens);
     for (Sequence* sequence : decoding) {
       if (sequence->blocks.empty()) continue;  // pre-empted
       ASSERT_TRUE(chosen.contains(sequence));
-      ASSERT_LE(interrupting, limits.prefill_tokens);
+      ASSERT_TRUE(prompt_tokens <= limits.prefill_tokens || !first_prompt->interrupts);
     }
   }
 
