@@ -120,10 +120,7 @@ void BlockPool::publish(Table& table, int index, std::span<const int32_t> tokens
 
 // From the tail, which is thus evicted before the head that it cannot be found without.
 void BlockPool::release(Table& table) {
-  for (auto number = table.rbegin(); number != table.rend(); ++number) {
-    drop(blocks_->touched[*number]);
-  }
-  table.clear();
+  for (; !table.empty(); table.pop_back()) drop(blocks_->touched[table.back()]);
 }
 
 BlockPool::Block& BlockPool::take() {
