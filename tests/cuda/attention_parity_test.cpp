@@ -18,7 +18,7 @@ struct Span {
 
 enum class Positions { rope, alibi };
 
-class AttentionParity : public Parity {
+class AttentionParity : public ParityTest {
  protected:
   void check_attention(const HeadLayout& heads, const std::vector<Span>& spans,
                        Positions positions = Positions::rope);

@@ -15,7 +15,7 @@ constexpr int generated_tokens = 3;
 // A tied embedding is faint beside what the layers add to it, so their roundings count for more.
 constexpr float leeway = 1.5F;
 
-class ModelParity : public Parity {
+class ModelParity : public ParityTest {
  protected:
   void check_config(const std::string& config) {
     const TempDir folder;

@@ -14,7 +14,7 @@
 
 namespace llmbench::test {
 
-class Parity : public testing::TestWithParam<const char*> {
+class ParityTest : public testing::TestWithParam<const char*> {
  protected:
   void SetUp() override {
     if (!target().why_unavailable.empty()) GTEST_SKIP() << target().why_unavailable;

@@ -16,6 +16,7 @@ struct Shape {
   int cols;
 };
 
+using Parity = ParityTest;
 INSTANTIATE_TEST_SUITE_P(Cuda, Parity, both_dtypes, dtype_in_name);
 
 TEST_P(Parity, FreshMemoryIsZero) {
@@ -251,7 +252,7 @@ TEST_P(Parity, Penalties) {
   }
 }
 
-class SamplingParity : public Parity {
+class SamplingParity : public ParityTest {
  protected:
   void check_sampling(const std::vector<Floats>& rows, int shards, const SamplingParams& params);
 };
