@@ -11,6 +11,7 @@ namespace llmbench::engine {
 namespace {
 
 const Family& family_of(const Settings& model) {
+  if (!model.has("model_type")) model.fail("model_type is missing");
   std::vector<std::string_view> types;
   for (const Family& family : families()) types.push_back(family.model_type);
   const std::string type = model.text("model_type", "");
