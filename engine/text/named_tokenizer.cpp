@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "engine/model/checkpoint/builtin.h"
+#include "engine/model/checkpoint/checkpoint.h"
 #include "engine/model/checkpoint/hub.h"
 #include "engine/model/checkpoint/tokenizer_files.h"
 
@@ -25,6 +26,7 @@ ModelFile read_tokenizer_file(const std::string& name) {
 }  // namespace
 
 Tokenizer load_tokenizer(const std::string& name) try {
+  if (name.starts_with(random_prefix)) return Checkpoint::open(locate_model(name)).load_tokenizer();
   return Tokenizer::from_json(read_tokenizer_file(name).bytes);
 } catch (const std::runtime_error& error) {
   throw std::runtime_error(fmt::format("tokenizer '{}': {}", name, error.what()));

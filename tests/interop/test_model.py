@@ -225,7 +225,7 @@ def test_a_scenario_runs_random_weights_beside_it_and_refuses_too_many(llmbench,
     scenario = tmp_path / "scenario.yaml"
     scenario.write_text(
         'server: {engine: {model: "random:{dir}/shape.json", tp: 2, device: cpu}}\n'
-        "workload: {prompt_tokens: 8, output_tokens: 4}\n"
+        'workload: {prompt_tokens: 8, output_tokens: 4, tokenizer: "random:{dir}/shape.json"}\n'
         "stages: [{concurrency: 2, requests: 2}]\n"
     )
 
@@ -236,6 +236,6 @@ def test_a_scenario_runs_random_weights_beside_it_and_refuses_too_many(llmbench,
 
     small = run("small", {"vocab_size": 2000})
     assert small.returncode == 0, small.stdout + small.stderr
-    huge = run("huge", {"n_layer": 10_000, "hidden_size": 16384})
+    huge = run("huge", {"vocab_size": 2000, "n_layer": 10_000, "hidden_size": 16384})
     assert huge.returncode == 2
     assert "does not fit in this machine's memory" in huge.stdout + huge.stderr
