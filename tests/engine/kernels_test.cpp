@@ -122,6 +122,9 @@ class Kernels : public testing::TestWithParam<int64_t> {
   void SetUp() override { hwy::SetSupportedTargetsForTest(GetParam()); }
   void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
 
+  // Later versions of Highway have several such targets.
+  static bool is_avx512() { return HWY_ARCH_X86 != 0 && GetParam() <= HWY_AVX3; }
+
   // From -1 to 1, with every bit that the type has.
   Floats random_floats(size_t size, WeightType type = WeightType::f32) {
     const int steps = type == WeightType::bf16 ? 256 : type == WeightType::f16 ? 2048 : 1 << 24;
@@ -201,7 +204,7 @@ INSTANTIATE_TEST_SUITE_P(Targets, Kernels, testing::ValuesIn(hwy::SupportedAndGe
                          [](const auto& target) { return hwy::TargetName(target.param); });
 
 TEST_P(Kernels, RunTheChosenInstructionSet) {
-  EXPECT_STREQ(instruction_set(), GetParam() == HWY_AVX3 ? "AVX-512" : hwy::TargetName(GetParam()));
+  EXPECT_STREQ(instruction_set(), is_avx512() ? "AVX-512" : hwy::TargetName(GetParam()));
 }
 
 TEST_P(Kernels, KeepEveryFiniteWeightExactly) {
@@ -238,11 +241,11 @@ TEST_P(Kernels, MultiplyByWeightsOfEachType) {
 }
 
 TEST_P(Kernels, MultiplyInBf16) {
-  if (GetParam() == HWY_AVX3 && !has_bf16_products()) {
+  if (is_avx512() && !has_bf16_products()) {
     GTEST_SKIP() << "this processor has AVX-512 without BF16";
   }
-  std::vector<uint16_t> scratch(1 << 12, 0x7FC0);  // stale values, none of them a number
   for_each_product(WeightType::bf16, [&](const Layer& layer, const Floats& in, int rows) {
+    std::vector<uint16_t> scratch(2 * in.size(), 0x7FC0);  // stale values, none of them a number
     Floats rounded = in;
     for (float& value : rounded) value = from_bf16(to_bf16(value));
     expect_product(layer, in, rows, layer.apply_plainly(rounded, rows),

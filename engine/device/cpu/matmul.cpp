@@ -323,8 +323,9 @@ void multiply_in_bf16(const float* in, int rows, const PackedWeights& weights, f
   const size_t pairs = weights.input_pairs();
   if (rounded.size() < 2 * pairs * rows) rounded.resize(2 * pairs * rows);
   threads.for_each(rows, 4 * inputs, [&](size_t row, int /*thread*/) {
-    rounded[2 * pairs * (row + 1) - 1] = 0;
-    round_to_bf16(in + row * inputs, inputs, &rounded[2 * pairs * row]);
+    uint16_t* const halves = rounded.data() + 2 * pairs * row;
+    round_to_bf16(in + row * inputs, inputs, halves);
+    if (inputs % 2 == 1) halves[inputs] = 0;
   });
   multiply_with(kernels_of<Bf16Products>, {rounded.data(), pairs, weights, out}, rows, threads);
 }
