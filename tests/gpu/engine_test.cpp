@@ -91,7 +91,8 @@ TEST_F(Tokens, OfTwoRanksAreThoseOfOne) {
   };
   const Replies one = on_gpu({"--tp=1"});
   expect_varied(one);
-  expect_alike("one rank, against the CPU", one, replies_of({"--tp=1", "--device=cpu"}));
+  expect_alike("one rank, against the CPU", one,
+               replies_of({"--tp=1", "--device=cpu", "--dtype=f32"}));
   expect_alike("two ranks, with graphs", on_gpu({"--tp=2"}), one);
   expect_alike("two ranks, without graphs", on_gpu({"--tp=2", "--no-cuda-graphs"}), one);
 }

@@ -14,7 +14,9 @@ MESSAGES = [{"role": "user", "content": "What is the capital of France?"}]
 
 @pytest.fixture(scope="module")
 def url(llmbench, smollm):
-    with serving([llmbench, "serve", "--model", MODEL, "--tp", "2", "--port", "0"]) as address:
+    # Some greedy choices below are decided by 0.02, and bf16 activations move a logit by 0.2.
+    command = [llmbench, "serve", "--model", MODEL, "--device", "cpu", "--dtype", "f32"]
+    with serving([*command, "--tp", "2", "--port", "0"]) as address:
         yield address
 
 
