@@ -21,7 +21,7 @@ Buffer map_memory(size_t bytes) {
 
 Buffer WeightArena::allocate(size_t bytes) {
   constexpr size_t widest_vector = 64;
-  constexpr size_t smallest_chunk = size_t{64} << 20;
+  constexpr size_t smallest_chunk = size_t{256} << 20;  // each wastes the end of a huge page
   bytes = (bytes / widest_vector + 1) * widest_vector;
   if (bytes > left_) {
     left_ = std::max(bytes, smallest_chunk);
