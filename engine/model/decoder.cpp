@@ -62,6 +62,12 @@ Decoder::Workspace Decoder::make_workspace(int max_rows, int cols) {
   return {device_.allocate(device_.activation_bytes() * max_rows * cols), cols};
 }
 
+void Decoder::touch_kv_blocks(int blocks) {
+  const std::vector<std::byte> zeros(kv_block_bytes(sharding_, device_) * blocks);
+  for (const Buffer& cache : kv_caches_) device_.upload(cache.get(), zeros.data(), zeros.size());
+  device_.synchronize();
+}
+
 void Decoder::forward(const Batch& batch) {
   const Tensor residual = residual_.rows(batch.token_count);
   const Tensor hidden = hidden_.rows(batch.token_count);

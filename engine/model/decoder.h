@@ -23,6 +23,9 @@ class Decoder {
   // If the device is too small, the exception says what is needed and what to lower.
   Decoder(const Checkpoint& checkpoint, Device& device, Communicator& group, Capacity capacity);
 
+  // Writes zeros to the first blocks of the KV cache, so that their memory is resident.
+  void touch_kv_blocks(int blocks);
+
   // Enqueues a step as far as this rank's shard of the logits: 2 x layers + 1 all-reduces. The work
   // depends on the batch's sizes and addresses alone, so it can be recorded as a graph.
   void forward(const Batch& batch);

@@ -11,6 +11,7 @@ namespace llmbench::engine {
 namespace {
 
 constexpr int64_t default_cache_bytes = int64_t{2} << 30;
+constexpr int64_t default_resident_bytes = int64_t{512} << 20;
 constexpr int64_t default_resident_blocks = 1024;
 // About the fewest rows at which a matrix product is bound by arithmetic, and not by memory.
 constexpr int cpu_prefill_tokens = 64;
@@ -40,7 +41,8 @@ Limits resolve_limits(const LimitOptions& options, const ModelConfig& config,
         "max_model_len",
         wanted_length, blocks_for(wanted_length), kv_blocks));
   }
-  const int resident = options.resident_kv_blocks.value_or(0);
+  const int resident = options.resident_kv_blocks.value_or(
+      std::min(default_resident_bytes / block_bytes, default_resident_blocks));
   const bool on_cpu = device == "cpu";
   return {
       .sequences = std::min(options.max_num_seqs, options.max_num_batched_tokens),

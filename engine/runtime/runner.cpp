@@ -44,6 +44,10 @@ void Runner::record_decode_steps() {
   }
 }
 
+void Runner::touch_kv_cache() {
+  if (limits_.resident_kv_blocks) model_.touch_kv_blocks(*limits_.resident_kv_blocks);
+}
+
 ShardedLogits Runner::lead(const StepPlan& plan) {
   const NvtxRange range("step");
   device_.upload(header_.get(), &plan.header, sizeof plan.header);

@@ -19,6 +19,9 @@ class Runner {
   Runner(const Checkpoint& checkpoint, Device& device, std::unique_ptr<Communicator> group,
          const Limits& limits, const std::optional<Fault>& fault = std::nullopt);
 
+  // Before the first step. Takes the memory of the resident KV blocks.
+  void touch_kv_cache();
+
   // On rank 0. Broadcasts the step and enqueues its forward pass. `plan` must outlive that work.
   ShardedLogits lead(const StepPlan& plan);
   // On rank 0. One token for each job, or nothing if the step has to be run again.

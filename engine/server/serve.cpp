@@ -138,6 +138,7 @@ class Leader {
     const ncclUniqueId id = make_unique_id(*device);
     workers_.start(id);
     Runner runner = setup_.join(*device, id, 0);
+    runner.touch_kv_cache();
     Engine engine = setup_.make_engine(runner, model);
     engine.warm_up();
 
@@ -195,6 +196,7 @@ void run_worker(
     const std::function<void()>& on_started = [] {}) {
   const auto device = open_device(setup.device, local_rank);
   Runner runner = setup.join(*device, id, rank);
+  runner.touch_kv_cache();
   on_started();
   runner.follow();
   if (!setup.shared_stdin) return;

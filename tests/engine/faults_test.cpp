@@ -354,6 +354,27 @@ TEST(NoFault, ResourcesStayFlat) {
   EXPECT_THAT(usage(), testing::ElementsAre(testing::Le(kib + 128), threads, descriptors));
 }
 
+TEST(NoFault, APrefixCacheThatFillsTakesNoMemory) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  GTEST_SKIP() << "a sanitizer holds on to freed memory";
+#endif
+  const RunningServer server({"--tp=2"});
+  const pid_t worker = server.workers().at(0);
+  const auto fill = [&](int first_token, int prompts) {
+    for (int token = first_token; token < first_token + prompts; ++token) {
+      const std::string text = fmt::format(R"({{"prompt": [{}], "max_tokens": 1}})",
+                                           fmt::join(std::vector(257, token), ","));
+      ASSERT_EQ(fetch(server.port, "POST", completions, text).status, 200);
+    }
+  };
+  fill(10, 4);
+  const int64_t before_kib = status_field(worker, "RssAnon");
+  fill(20, 80);  // 1,280 blocks, which would take 20 MiB there
+  EXPECT_LT(status_field(worker, "RssAnon") - before_kib, 2048);
+  fill(98, 1);
+  EXPECT_EQ(server.metric("prefix_cache_hits_total"), 256);
+}
+
 TEST(NoFault, AnInteractiveServerAnswersEachLineUntilTheEnd) {
   Process server({llmbench_program, "serve", "--interactive", "--tp=2", "--max-tokens=4"}, {},
                  "hello\n\xff\n" + std::string(3000, '7') + "\nhello");

@@ -334,5 +334,14 @@ TEST(Limits, ASequenceAlwaysFitsTheCache) {
   EXPECT_THROW(resolve_limits({.max_model_len = 1001}, config), std::runtime_error);
 }
 
+TEST(Limits, TheCpuTouchesABoundedPartOfTheCache) {
+  const ModelConfig small{.layers = 2, .kv_heads = 1, .head_dim = 8, .max_positions = 1000};
+  const ModelConfig large{.layers = 32, .kv_heads = 8, .head_dim = 128, .max_positions = 1000};
+  EXPECT_EQ(resolve_limits({}, small).resident_kv_blocks, 1024);
+  EXPECT_EQ(resolve_limits({}, large).resident_kv_blocks, 128);  // of 4 MiB
+  EXPECT_EQ(resolve_limits({.kv_blocks = 4, .resident_kv_blocks = 9}, small).resident_kv_blocks, 4);
+  EXPECT_EQ(resolve_limits({}, small, "cuda").resident_kv_blocks, std::nullopt);
+}
+
 }  // namespace
 }  // namespace llmbench::engine
