@@ -6,8 +6,8 @@ REQUESTS ?= 100000
 PREFIX ?= /usr/local
 BUILD := $(if $(filter release,$(PRESET)),build,build-$(PRESET))
 
-.PHONY: build run test gate gate-baseline test-interop lint format benchmark benchmark-load campaign \
-	soak soak-engine fuzz bundle gpu-check install clean configure everything
+.PHONY: build run test gate gate-baseline test-interop lint format benchmark benchmark-engine \
+	benchmark-load campaign soak soak-engine fuzz bundle gpu-check install clean configure everything
 .NOTPARALLEL:
 
 build: configure
@@ -55,6 +55,11 @@ benchmark-load: configure
 	@cmake --build --preset $(PRESET) --target llmbench load_server
 	@for peer in vllm aiperf guidellm; do .ci/python-env $$peer || echo "cannot install $$peer" >&2; done
 	python3 tests/benchmarks/load_accuracy.py $(BUILD)
+
+benchmark-engine: configure
+	@cmake --build --preset $(PRESET) --target llmbench engine_bandwidth
+	@.ci/python-env llama
+	python3 tests/benchmarks/engine_speed.py $(BUILD) $(if $(GGML_CPU),--ggml-cpu "$(GGML_CPU)")
 
 soak: build
 	python3 tests/benchmarks/soak.py $(BUILD)/bin/llmbench
