@@ -85,6 +85,7 @@ int main(int argc, char** argv) {
 
   const std::span lines(static_cast<const Line*>(memory), bytes / sizeof(Line));
   double best = 0;
-  for (const size_t streams : {1, 2, 4, 8}) best = std::max(best, bytes_per_second(lines, streams));
+  for (const size_t streams : {1, 2, 4, 8, 12})
+    best = std::max(best, bytes_per_second(lines, streams));
   std::cout << best << '\n';
 }

@@ -139,7 +139,7 @@ def print_memory(llmbench):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--ggml-cpu", type=Path, help="a libggml-cpu.so to make a second peer with")
     options = parser.parse_args()
     if not (LLAMA / "llama-bench").exists():

@@ -159,7 +159,7 @@ class Kernels : public testing::TestWithParam<int64_t> {
     return step;
   }
 
-  // Every tile's height, odd inputs, ragged panels, and more rows than one band holds.
+  // Every tile's height and width, odd inputs, ragged panels, and more rows than one band holds.
   template <typename Check>
   void for_each_product(WeightType type, const Check& check) {
     for (const Activation activation : {Activation::none, Activation::gelu, Activation::swiglu}) {
@@ -169,12 +169,21 @@ class Kernels : public testing::TestWithParam<int64_t> {
                                                  {3, 194, 64},
                                                  {4, 34, 9},
                                                  {5, 64, 0},
+                                                 {7, 34, 10},
+                                                 {16, 34, 11},
                                                  {17, 70, 191},
                                                  {53, 38, 1400}}) {
         SCOPED_TRACE(testing::Message() << rows << " x " << outputs << " x " << inputs
                                         << ", activation " << static_cast<int>(activation));
         check(random_layer({outputs, inputs, type, activation}, rows % 2 == 1),
               random_floats(size_t{1} * rows * inputs), rows);
+      }
+    }
+    for (int panels = 1; panels <= 19; ++panels) {
+      SCOPED_TRACE(testing::Message() << panels << " panels");
+      for (const int rows : {2, 3}) {
+        check(random_layer({2 * vector_lanes() * panels - 1, 3, type}, true),
+              random_floats(size_t{3} * rows), rows);
       }
     }
   }

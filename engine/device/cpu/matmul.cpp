@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <utility>
 
 #include "engine/device/cpu/kernels.h"
 
@@ -171,16 +172,16 @@ void multiply_tile(const Product& product, const Tile& tile) {
   const std::byte* ahead = tile.ahead;
 
   Floats sums[panels][rows][2];
-#pragma GCC unroll 6
+#pragma GCC unroll 12
   for (int i = 0; i < panels * rows; ++i) {
     sums[i / rows][i % rows][0] = sums[i / rows][i % rows][1] = hn::Zero(f32);
   }
   const auto add_term = [&](int term) HWY_ATTR __attribute__((always_inline)) {
-#pragma GCC unroll 6
+#pragma GCC unroll 12
     for (int panel = 0; panel < panels; ++panel) {
       const auto low = Format::load(pair + panel * to_next_panel, term, 0);
       const auto high = Format::load(pair + panel * to_next_panel, term, 1);
-#pragma GCC unroll 6
+#pragma GCC unroll 12
       for (int row = 0; row < rows; ++row) {
         const auto value = Format::spread(in + row * row_terms + term);
         sums[panel][row][0] = Format::add_product(value, low, sums[panel][row][0]);
@@ -196,6 +197,13 @@ void multiply_tile(const Product& product, const Tile& tile) {
         __builtin_prefetch(ahead + line);
       }
       ahead += tile.ahead_step;
+    } else if constexpr (is_avx512) {
+      // Intel's prefetcher stops at every 4 KiB, even on a huge page.
+      constexpr int lead = 1024;
+      constexpr int lines = Format::pair_bytes / cache_line;
+#pragma GCC unroll 24
+      for (int i = 0; i < panels * lines; ++i)
+        __builtin_prefetch(pair + i / lines * to_next_panel + i % lines * cache_line + lead, 0, 2);
     }
     add_term(0);
     if constexpr (Format::terms == 2) {
@@ -208,7 +216,7 @@ void multiply_tile(const Product& product, const Tile& tile) {
   if (row_terms % Format::terms != 0) add_term(0);
 
   HWY_ALIGN float stored[panels][rows * 2 * lanes];
-#pragma GCC unroll 12
+#pragma GCC unroll 24
   for (int i = 0; i < panels * rows * 2; ++i) {
     const int panel = i / (2 * rows);
     const int part = i % (2 * rows);
@@ -220,42 +228,51 @@ void multiply_tile(const Product& product, const Tile& tile) {
   }
 }
 
-constexpr int tile_rows = 6;
+// AVX-512 has registers for more rows, but they would crowd the panel out of the cache.
+constexpr int tile_rows = is_avx512 ? 8 : 6;
+
+// For a tile of 1, 2 and 3 rows.
+constexpr std::array tile_panels = is_avx512 ? std::array{9, 6, 4} : std::array{3, 2, 2};
 
 struct Kernels {
   using Kernel = void (*)(const Product&, const Tile&);
-  struct Wide {
-    Kernel kernel;
-    int panels;
-  };
 
   size_t pair_bytes;
-  std::array<Kernel, tile_rows> narrow;  // by their rows, from 1
-  std::array<Wide, 3> wide;
+  std::array<Kernel, tile_rows> narrow;                                     // by rows, from 1
+  std::array<std::array<Kernel, tile_panels[0]>, tile_panels.size()> wide;  // and then by panels
 };
 
-template <typename Format>
-constexpr Kernels kernels_of{
-    Format::pair_bytes,
-    {multiply_tile<Format, 1, 1>, multiply_tile<Format, 2, 1>, multiply_tile<Format, 3, 1>,
-     multiply_tile<Format, 4, 1>, multiply_tile<Format, 5, 1>, multiply_tile<Format, 6, 1>},
-    {{{multiply_tile<Format, 1, 3>, 3},
-      {multiply_tile<Format, 2, 2>, 2},
-      {multiply_tile<Format, 3, 2>, 2}}}};
+template <typename Format, int... row, int... panel>
+constexpr Kernels make_kernels(std::integer_sequence<int, row...> /*of a narrow tile*/,
+                               std::integer_sequence<int, panel...> /*of a wide one*/) {
+  return {Format::pair_bytes,
+          {multiply_tile<Format, row + 1, 1>...},
+          {{{multiply_tile<Format, 1, panel + 1>...},
+            {multiply_tile<Format, 2, std::min(panel + 1, tile_panels[1])>...},
+            {multiply_tile<Format, 3, std::min(panel + 1, tile_panels[2])>...}}}};
+}
 
-// Memory sets the pace. A core reads it fastest as a few long streams at once, so the matrix is cut
-// into that many parts, and a tile takes a panel of each.
+template <typename Format>
+constexpr Kernels kernels_of =
+    make_kernels<Format>(std::make_integer_sequence<int, tile_rows>(),
+                         std::make_integer_sequence<int, tile_panels[0]>());
+
+// Memory sets the pace. A core reads it fastest as several long streams at once, so each thread's
+// share of the panels is cut into that many parts, and a tile takes a panel of each.
 void multiply_few_rows(const Kernels& kernels, const Product& product, int rows,
                        ThreadPool& threads) {
-  const Kernels::Wide wide = kernels.wide[rows - 1];
-  const int panels = product.weights.panels();
-  const int part = (panels + wide.panels - 1) / wide.panels;
-  const auto cost = static_cast<int64_t>(product.weights.panel_bytes() * wide.panels);
-  threads.for_each(part, cost, [&](int first, int /*thread*/) {
-    if (first + (wide.panels - 1) * part < panels) return wide.kernel(product, {0, first, part});
-    for (int panel = first; panel < panels; panel += part) {
-      kernels.narrow[rows - 1](product, {0, panel, 0, product.weights.data});
-    }
+  const auto divide_up = [](int whole, int part) { return (whole + part - 1) / part; };
+  const int64_t panels = product.weights.panels();
+  const int shares = threads.size();
+  const int most = tile_panels[rows - 1];
+  const int tiles = divide_up(divide_up(product.weights.panels(), shares), most);  // in a share
+  const auto cost = static_cast<int64_t>(product.weights.bytes()) / (shares * tiles);
+  threads.for_each(shares * tiles, cost, [&](int item, int /*thread*/) {
+    const auto first = static_cast<int>(panels * (item / tiles) / shares) + item % tiles;
+    const auto end = static_cast<int>(panels * (item / tiles + 1) / shares);
+    if (first >= end) return;
+    const Kernels::Kernel kernel = kernels.wide[rows - 1][divide_up(end - first, tiles) - 1];
+    kernel(product, {0, first, tiles, product.weights.data});
   });
 }
 
