@@ -60,7 +60,7 @@ TEST(PromptWriter, NamesATokenizerThatItCannotUse) {
   EXPECT_THAT(error("no such thing"), AllOf(HasSubstr("'no such thing'"), HasSubstr("not a file")));
   EXPECT_THAT(error("missing/tokenizer.json"), HasSubstr("not a file, a folder"));
   EXPECT_THAT(error(folder.path()), HasSubstr("tokenizer.json is missing"));
-  EXPECT_THAT(error(folder.write("tokenizer.model", "")), HasSubstr("give the tokenizer.json"));
+  EXPECT_THAT(error(folder.write("tokenizer.model", "")), HasSubstr("make a tokenizer.json"));
   EXPECT_THAT(error(folder.write("cut.json", "{")), HasSubstr("damaged"));
   EXPECT_THAT(error(folder.write("letters.json", R"({"pre_tokenizer": {"type": "ByteLevel"},
                   "model": {"vocab": {"Ġ": 0, "a": 1, "e": 2, "i": 3, "o": 4}, "merges": []}})")),

@@ -19,6 +19,10 @@ std::string describe(cublasStatus_t result, std::string_view what) {
   return fmt::format("{} failed: {}", what, cublasGetStatusString(result));
 }
 
+void warn(std::string_view what, const char* error) {
+  std::cerr << "warning: " << what << " failed with " << error << '\n';
+}
+
 }  // namespace
 
 void check(cudaError_t result, std::string_view what) {
@@ -32,11 +36,11 @@ void check(cublasStatus_t result, std::string_view what) {
 }
 
 void warn_if_failed(cudaError_t result, std::string_view what) noexcept {
-  if (result != cudaSuccess) std::cerr << "warning: " << describe(result, what) << '\n';
+  if (result != cudaSuccess) warn(what, cudaGetErrorName(result));
 }
 
 void warn_if_failed(cublasStatus_t result, std::string_view what) noexcept {
-  if (result != CUBLAS_STATUS_SUCCESS) std::cerr << "warning: " << describe(result, what) << '\n';
+  if (result != CUBLAS_STATUS_SUCCESS) warn(what, cublasGetStatusString(result));
 }
 
 }  // namespace llmbench::engine::cuda

@@ -41,8 +41,8 @@ void Queue::push(Job job) {
   change([&] { jobs_.push_back(std::move(job)); });
 }
 
-void Queue::drain() {
-  await([&] { return jobs_.empty(); });
+void Queue::await_fewer_than(size_t jobs) {
+  await([&] { return jobs_.size() < jobs; });
 }
 
 bool Queue::is_busy() {

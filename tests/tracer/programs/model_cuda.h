@@ -23,7 +23,8 @@ class Queue {
  public:
   Queue();
   void push(Job job);
-  void drain();
+  void drain() { await_fewer_than(1); }
+  void await_fewer_than(size_t jobs);
   bool is_busy();
 
  private:

@@ -218,6 +218,9 @@ ncclResult_t end_group() {
 }
 
 ncclResult_t enqueue(Task task, ncclComm_t comm, cudaStream_t stream) {
+  // A proxy that a busy machine left a whole ring behind would read times that go backwards, and
+  // the tracer would rightly stop believing them.
+  comm->proxy.await_fewer_than(32);
   const bool captured = stream_of(stream).capturing != nullptr;
   abi::ProfilerEvent api{.type = task.is_transfer() ? event::p2p_api : event::coll_api};
   if (task.is_transfer()) {
