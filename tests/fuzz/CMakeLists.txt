@@ -1,5 +1,7 @@
-add_library(fuzz_targets STATIC bundle.cpp in_memory.cpp on_disk.cpp targets.cpp)
-target_link_libraries(fuzz_targets PUBLIC reports test_support)
+add_library(fuzz_targets STATIC
+  bundle.cpp engine_inputs.cpp harness_inputs.cpp in_memory.cpp on_disk.cpp targets.cpp)
+target_link_libraries(fuzz_targets PUBLIC reports test_support
+  PRIVATE engine_server harness PkgConfig::utf8proc)
 
 llmbench_test(fuzz_replay_test SOURCES replay_test.cpp LIBRARIES fuzz_targets)
 

@@ -11,15 +11,15 @@ namespace fs = std::filesystem;
 
 class Seeds : public testing::TestWithParam<size_t> {};
 
-// A seed named found_* once broke a reader or a rule. Any other must get as far as the rules.
-TEST_P(Seeds, AreReadAndReportedOn) {
+// A seed named found_* once broke something. Any other must be accepted.
+TEST_P(Seeds, AreRead) {
   const Target& target = targets.at(GetParam());
   const fs::path folder = fs::path(LLMBENCH_SOURCE_DIR) / "tests/fuzz/seeds" / target.name;
   ASSERT_FALSE(fs::is_empty(folder));
   for (const fs::path& seed : fs::directory_iterator(folder)) {
-    size_t jobs = 0;
-    EXPECT_NO_THROW(jobs = target.run(test::read_file(seed))) << seed;
-    EXPECT_TRUE(jobs > 0 || seed.filename().string().starts_with("found_")) << seed;
+    size_t accepted = 0;
+    EXPECT_NO_THROW(accepted = target.run(test::read_file(seed))) << seed;
+    EXPECT_TRUE(accepted > 0 || seed.filename().string().starts_with("found_")) << seed;
   }
 }
 
