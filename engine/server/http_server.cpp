@@ -245,7 +245,7 @@ class Connection final : public HttpReply, public std::enable_shared_from_this<C
   HttpService& service_;
   asio::thread_pool& handlers_;
   Outbox& outbox_;
-  boost::beast::flat_buffer input_;
+  boost::beast::flat_buffer input_{2 * max_header_bytes};  // or a chunk's head could be endless
   std::optional<http::request_parser<http::string_body>> parser_;
   std::function<void()> on_disconnect_;
   std::string unsent_;

@@ -4,9 +4,11 @@
 
 #include <csignal>
 #include <future>
+#include <list>
 #include <set>
 #include <sstream>
 
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <nlohmann/json.hpp>
@@ -234,6 +236,51 @@ TEST(Serve, ABadRequestGetsItsCauseAndDisturbsNoOther) {
   expect(fetch(server.port, "NOT HTTP", "/"), 400, "malformed");
   EXPECT_THAT(bystander.read_through("0\r\n\r\n"), HasSubstr("[DONE]"));
   EXPECT_EQ(server.choice(request()), before);
+}
+
+TEST(Serve, SlowAndSilentClientsHoldUpNoOther) {
+  const Server server;
+  const std::string whole = http_request("POST", completions, request().dump());
+  std::list<Socket> stalled;
+  for (size_t sent = 0; sent < whole.size(); ++sent)
+    stalled.emplace_back(connect_to_loopback(server.port)).write(whole.substr(0, sent));
+  Socket slow = Socket::connect_to(server.port);
+  for (const char byte : whole.substr(0, whole.size() - 1)) slow.write({&byte, 1});
+
+  EXPECT_EQ(server.post(completions, request()).status, 200);
+  stalled.clear();
+  slow.write(whole.substr(whole.size() - 1));
+  EXPECT_THAT(slow.read_message(), HasSubstr("text_completion"));
+}
+
+TEST(Serve, BrokenAndEndlessFramingIsRefusedBeforeItEnds) {
+  const Server server;
+  const std::string start = "POST /v1/completions HTTP/1.1\r\n";
+  const std::string chunked = start + "Transfer-Encoding: chunked\r\n\r\n";
+  const std::string endless(10 << 20, 'x');
+  for (const auto& [bytes, status] : std::vector<std::pair<std::string, int>>{
+           {"GET /" + endless, 431},
+           {start + "X: " + endless, 431},
+           {start + "Content-Length: 9000000\r\n\r\n", 413},
+           {start + "Content-Length: -1\r\n\r\n", 400},
+           {start + "Content-Length: 1\r\nContent-Length: 2\r\n\r\n", 400},
+           {chunked + "ffffff\r\n", 413},
+           {chunked + "zz\r\n", 400},
+           {chunked + "1;" + endless, 400},
+           {chunked + "0\r\nX: " + endless, 400},
+           {"\x16\x03\x01 a TLS greeting\r\n\r\n", 400}}) {
+    Socket client = Socket::connect_to(server.port);
+    client.write(bytes);
+    EXPECT_THAT(client.read_message(), testing::StartsWith("HTTP/1.1 " + std::to_string(status)))
+        << bytes.substr(0, 80);
+  }
+  EXPECT_EQ(server.post(completions, request()).status, 200);
+}
+
+TEST(Serve, ListensOnLoopbackByDefault) {
+  const Server server;
+  const std::string sockets = read_file("/proc/net/tcp");
+  EXPECT_THAT(sockets, HasSubstr(fmt::format("0100007F:{:04X} 00000000:0000 0A", server.port)));
 }
 
 TEST(Serve, KeepsAConnectionAliveAcrossPipelinedRequests) {

@@ -24,11 +24,11 @@ void check(int result, const char* action) {
 
 }  // namespace
 
-Socket Socket::connect_to(int port) {
+int connect_to_loopback(int port) {
   const int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
   const sockaddr_in address = loopback(port);
   check(connect(fd, reinterpret_cast<const sockaddr*>(&address), sizeof address), "connect");
-  return Socket(fd);
+  return fd;
 }
 
 Socket::~Socket() {

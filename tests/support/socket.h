@@ -8,9 +8,12 @@
 
 namespace llmbench::test {
 
+// A connected descriptor.
+int connect_to_loopback(int port);
+
 class Socket {
  public:
-  static Socket connect_to(int port);
+  static Socket connect_to(int port) { return Socket(connect_to_loopback(port)); }
   explicit Socket(int fd) : fd_(fd) {}
   ~Socket();
   Socket(const Socket&) = delete;
