@@ -10,10 +10,12 @@ target_link_libraries(hostccl_user PRIVATE hostccl)
 add_library(other_preload MODULE programs/other_preload.cpp)
 add_library(null_nccl SHARED programs/null_nccl.cpp)
 add_executable(loader_job programs/loader_job.cpp)
+add_executable(unruly_job programs/unruly_job.cpp)
+target_link_libraries(unruly_job PRIVATE null_nccl Threads::Threads)
 set_target_properties(private_user hostccl_user other_preload null_nccl PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 # A sanitizer's dlopen would change whose scope is searched, which is what these test.
-set_target_properties(private_user other_preload null_nccl loader_job PROPERTIES
+set_target_properties(private_user other_preload null_nccl loader_job unruly_job PROPERTIES
   LLMBENCH_UNSANITIZED ON)
 
 add_library(recent_nccl SHARED programs/recent_nccl.cpp)
@@ -45,7 +47,7 @@ endif()
 llmbench_test(tracer_test SOURCES lifecycle_test.cpp tracer_test.cpp LIBRARIES harness nccl_abi_test)
 add_dependencies(tracer_test
   hostccl_user lifecycle_job llmbench_tracer loader_job nccl_job null_nccl other_preload
-  private_user)
+  private_user unruly_job)
 
 # The tracer looks for the driver by this name.
 add_library(model_cuda SHARED programs/model_cuda.cpp)

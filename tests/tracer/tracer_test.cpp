@@ -298,6 +298,26 @@ TEST_F(Tracer, ForkAndExecEachStartATraceOfTheirOwn) {
                                                      ElementsAre(Op::comm_abort)));
 }
 
+TEST_F(Tracer, AnUnrulyProgramSeesNoDifference) {
+  for (const char* mode : {"threads", "forks", "signals", "descriptors"}) {
+    const std::vector<std::string> argv{programs / "unruly_job", mode};
+    const Finished plain = run_program(argv);
+    ASSERT_THAT(plain.out, testing::EndsWith("\n0 calls changed errno\n"));
+    for (const bool keep_all : {false, true}) {
+      SCOPED_TRACE(fmt::format("{}, keep_all {}", mode, keep_all));
+      const Finished result = run_program(argv, traced({}, keep_all));
+      EXPECT_EQ(std::tuple(result.code, result.out, result.err), std::tuple(0, plain.out, ""));
+      uint64_t calls = 0;
+      for (const fs::path& file : trace::list_traces(folder.path())) {
+        calls += records_of(trace::Reader(file)).size();
+        fs::remove(file);
+      }
+      EXPECT_GT(calls, 0);
+      EXPECT_TRUE(mode != std::string_view("threads") || calls == 12'000) << calls;
+    }
+  }
+}
+
 TEST_F(Tracer, TheLoaderAnswersAsItWouldWithoutIt) {
   std::vector<std::string> argv{programs / "loader_job", programs / "libprivate_user.so"};
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
