@@ -1,4 +1,4 @@
-# Every target installs what it lacks first. PRESET is release, asan or tsan.
+# Every target installs what it lacks first. PRESET is release, asan, tsan or conda.
 PRESET ?= release
 SEED ?= 1
 SECONDS ?= 600
@@ -7,7 +7,8 @@ PREFIX ?= /usr/local
 BUILD := $(if $(filter release,$(PRESET)),build,build-$(PRESET))
 
 .PHONY: build run test gate gate-baseline test-interop lint format benchmark benchmark-engine \
-	benchmark-load campaign soak soak-engine fuzz bundle gpu-check install clean configure everything
+	benchmark-load campaign soak soak-engine fuzz bundle package gpu-check install clean \
+	configure everything
 .NOTPARALLEL:
 
 build: configure
@@ -77,6 +78,9 @@ bundle: build
 	rm -rf $(BUILD)/bundle
 	tools/llmbench/bundle.sh $(BUILD) $(BUILD)/bundle
 
+package: build
+	@tools/llmbench/package.sh $(BUILD)
+
 gpu-check: configure
 	@cmake --build --preset $(PRESET) --target gpu-check
 
@@ -84,11 +88,11 @@ install: build
 	cmake --install $(BUILD) --prefix "$(PREFIX)"
 
 clean:
-	rm -rf build build-asan build-fuzz build-tsan
+	rm -rf build build-asan build-conda build-fuzz build-tsan
 
 everything: configure
 	@cmake --build --preset $(PRESET)
 
 configure:
-	@.ci/install-packages build
+	@test $(PRESET) = conda || .ci/install-packages build
 	@test -f $(BUILD)/build.ninja || cmake --preset $(PRESET)

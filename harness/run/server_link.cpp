@@ -40,6 +40,7 @@ ServerLink::ServerLink(EventLoop& loop, const Scenario& scenario, const std::str
   if (address.ends_in_v1 && !api.is_openai()) address.base_path += "/v1";
   client_.emplace(loop, address, api.headers, api.route);
   if (api.kind != ApiKind::triton_grpc) return;
+  grpc::require_messages();
   auto triton = std::make_unique<grpc::TritonProtocol>(loop, address, api);
   examine_ = [this, &protocol = *triton](const ReadinessProbe::OnExamined& on_end) {
     protocol.examine([this, on_end](const auto& state) {

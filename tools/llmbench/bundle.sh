@@ -27,6 +27,16 @@ for file in "$folder/bin/llmbench" "$@"; do
   patchelf --force-rpath --set-rpath "\$ORIGIN/$way" "$file"
 done
 
+# The libraries' own licences go with them. A system that has no dpkg keeps them elsewhere.
+if command -v dpkg-query >/dev/null; then
+  libraries=("$runtime"/*)
+  { dpkg-query --search "${libraries[@]/#"$runtime"/*}" || true; } | cut -d : -f 1 | sort -u |
+    while read -r package; do
+      [[ ! -f /usr/share/doc/$package/copyright ]] ||
+        install -D -m 644 "/usr/share/doc/$package/copyright" "$folder/share/doc/llmbench/libraries/$package"
+    done
+fi
+
 newest() {
   objdump -p "$folder/bin/llmbench" "$folder"/lib/*/*.so* | grep -o "$1_[0-9.]*" | sort -V | tail -1
 }

@@ -1,4 +1,5 @@
 #include <iostream>
+#include <sstream>
 
 #include <CLI/CLI.hpp>
 #include <spdlog/sinks/stdout_sinks.h>
@@ -8,7 +9,9 @@
 #include "harness/scenario/duration.h"
 #include "reports/render/plain_text.h"
 #include "tools/llmbench/commands.h"
+#include "tools/llmbench/completion.h"
 #include "tools/llmbench/doctor.h"
+#include "tools/llmbench/version.h"
 
 namespace llmbench::cli {
 namespace {
@@ -328,9 +331,32 @@ void add_readers(CLI::App& app, Action& action) {
   add_inputs(dump_command, dump_arguments, "A run folder, or traces", {"text", "jsonl", "json"});
 }
 
+Flags flags_of(const CLI::App& command) {
+  Flags flags;
+  for (const CLI::Option* option : command.get_options()) {
+    FlagShape shape{.takes_value = option->get_items_expected_max() > 0};
+    // As --help shows it: TEXT:{text,json}
+    const std::string type = option->get_type_name();
+    if (const size_t brace = type.find('{'); brace != std::string::npos) {
+      std::istringstream choices(type.substr(brace + 1, type.rfind('}') - brace - 1));
+      for (std::string choice; std::getline(choices, choice, ',');) shape.choices.push_back(choice);
+    }
+    for (const std::string& name : option->get_lnames()) flags["--" + name] = shape;
+  }
+  return flags;
+}
+
+int print_completions(const CLI::App& app, const std::vector<std::string>& words) {
+  Grammar grammar{{"", flags_of(app)}};
+  for (const CLI::App* command : app.get_subcommands({}))
+    grammar[command->get_name()] = flags_of(*command);
+  for (const std::string& candidate : complete(grammar, words)) std::cout << candidate << '\n';
+  return 0;
+}
+
 int parse_and_act(int argc, char** argv) {
   CLI::App app("Benchmarks tensor-parallel LLM servers, and explains why they hang.", "llmbench");
-  app.set_version_flag("--version", "llmbench " LLMBENCH_VERSION);
+  app.set_version_flag("--version", describe_build());
   app.footer(
       "Exit codes: 0 pass, 1 regression, 2 bad input, 3 fault, 4 inconclusive, 130 interrupted.");
   app.option_defaults()->always_capture_default();
@@ -352,6 +378,8 @@ int parse_and_act(int argc, char** argv) {
   add_readers(app, action);
   add_serve(app, action);
   add_doctor(app, action);
+  if (argc > 1 && argv[1] == std::string_view("__complete"))
+    return print_completions(app, {argv + 2, end});
   try {
     app.parse(static_cast<int>(dashes - argv), argv);
   } catch (const CLI::ParseError& error) {

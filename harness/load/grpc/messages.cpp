@@ -157,6 +157,8 @@ struct Output {
 
 }  // namespace
 
+void require_messages() {}
+
 std::string encode_model_query(const ModelName& model) {
   std::string message;
   pbf_writer writer(message);

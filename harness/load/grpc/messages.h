@@ -40,6 +40,9 @@ struct InferResponse {
   std::optional<int64_t> output_tokens;  // num_output_tokens: of this response alone
 };
 
+// Throws std::runtime_error in a build that has no gRPC, as all below then do.
+void require_messages();
+
 // The request of ModelReady, ModelMetadata and ModelConfig alike.
 std::string encode_model_query(const ModelName& model);
 bool decode_model_ready(std::string_view message);
