@@ -14,6 +14,7 @@
 #include "reports/readers/inputs.h"
 #include "reports/readers/run_folder.h"
 #include "reports/render/render.h"
+#include "reports/trace/other_version.h"
 
 namespace llmbench::gate {
 namespace {
@@ -227,8 +228,8 @@ Runs parse_runs(std::string_view report_json, const std::string& place) {
     const Json report = parse_any_encoding(report_json);
     if (!report.is_object() || report.value("format", "") != report_format)
       throw std::runtime_error("not a report.json of llmbench");
-    if (report.at("version").get<int>() > newest_version)
-      throw std::runtime_error("a newer llmbench wrote it");
+    if (const int version = report.at("version"); version > newest_version)
+      throw std::runtime_error(trace::describe_other_version("report", version, newest_version));
     if (!report.contains("repeat")) return Runs{read_run(report, place)};
     Runs runs;
     for (const Json& run : report.at("repeat").at("runs"))

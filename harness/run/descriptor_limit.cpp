@@ -37,6 +37,14 @@ void check_descriptor_limit(const Scenario& scenario) {
   }
 }
 
+void check_descriptors_to_supervise() {
+  const rlim_t limit = descriptor_limit().rlim_cur;
+  if (limit >= reserve) return;
+  throw std::runtime_error(
+      fmt::format("trace needs {} descriptors, and the limit is {}; raise it with `ulimit -n`",
+                  reserve, limit));
+}
+
 void raise_descriptor_limit() {
   rlimit limit = descriptor_limit();
   limit.rlim_cur = limit.rlim_max;

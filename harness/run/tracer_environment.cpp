@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "reports/model/json.h"
+#include "reports/render/plain_text.h"
 
 namespace llmbench::harness {
 namespace {
@@ -57,12 +58,6 @@ std::string own_preloads(const Environment& environment) {
   List libraries = items_of(list);
   std::erase_if(libraries, [](const std::string& one) { return one.empty() || is_tracer(one); });
   return joined(libraries);
-}
-
-std::string quoted_for_shell(const std::string& text) {
-  std::string quoted = "'";
-  for (const char letter : text) quoted += letter == '\'' ? R"('\'')" : std::string(1, letter);
-  return quoted + "'";
 }
 
 }  // namespace
@@ -124,7 +119,7 @@ std::string as_shell_commands(const Environment& variables) {
   // The semicolons keep them apart where the caller forgot to quote the substitution.
   for (const auto& [name, value] : variables) {
     text += value.empty() ? fmt::format("unset {};\n", name)
-                          : fmt::format("export {}={};\n", name, quoted_for_shell(value));
+                          : fmt::format("export {}={};\n", name, reports::shell_word(value));
   }
   return text;
 }

@@ -161,7 +161,8 @@ Lines list_doubts(const Evidence& evidence, const Report& report, const CallInde
   for (int part = 0; part < evidence.part_count(); ++part) {
     if (evidence.run_of(part).capture) continue;
     lines.push_back(
-        fmt::format("The run{} has no recorded end: llmbench was killed, or is still running.",
+        fmt::format("The run{} has no recorded end: llmbench was killed, could not write, or "
+                    "is still running.",
                     place_of_part(evidence, part)));
   }
   if (const auto excuse = excuse_stall(evidence, index, graph)) lines.push_back(*excuse);

@@ -6,6 +6,7 @@
 
 #include "reports/model/enum_names.h"
 #include "reports/model/json_numbers.h"
+#include "reports/trace/other_version.h"
 
 namespace llmbench::reports {
 namespace {
@@ -83,9 +84,7 @@ Json manifest_to_json(const Manifest& manifest) {
 Manifest manifest_from_json(const Json& json) {
   if (json.at("format") != format_name) throw std::runtime_error("not an llmbench run");
   if (const int version = whole_number(json.at("version")); version != format_version) {
-    throw std::runtime_error(
-        fmt::format("the run has format version {}, and this llmbench reads version {}", version,
-                    format_version));
+    throw std::runtime_error(trace::describe_other_version("run", version, format_version));
   }
   Manifest manifest{json.at("command"),    json.at("name"),   json.at("server"), json.at("host"),
                     json.at("started_at"), json.at("traced"), json.at("stall_s")};

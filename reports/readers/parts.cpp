@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <fstream>
 #include <map>
 #include <tuple>
 #include <utility>
@@ -69,6 +70,20 @@ void add_snapshot(Snapshot snapshot, int part, Evidence& evidence) {
   for (std::string& gap : snapshot.missing) {
     if (std::ranges::count(joined.missing, gap) == 0) joined.missing.push_back(std::move(gap));
   }
+}
+
+// A tracer that cannot work says so as its process starts, and leaves no trace to say it in.
+void add_tracer_complaint(const Folder& folder, Evidence& evidence) {
+  constexpr std::string_view mark = "llmbench tracer: ";
+  const fs::path log = folder.path / run_folder::server_log;
+  if (std::error_code unreadable; !is_regular_file(log, unreadable)) return;
+  std::string head(size_t{1} << 20, '\0');
+  head.resize(std::ifstream(log, std::ios::binary).read(head.data(), std::ssize(head)).gcount());
+  const size_t start = head.find(mark);
+  if (start == std::string::npos) return;
+  const std::string line = head.substr(start + mark.size(), 512);
+  evidence.notes.push_back("The tracer said: " + printable(line.substr(0, line.find('\n'))) + ".");
+  evidence.why_no_calls = {"The tracer could not work."};
 }
 
 void add_log_tail(const Folder& folder, bool is_one_of_several, Evidence& evidence) {
@@ -166,6 +181,7 @@ void read_parts(std::span<const fs::path> folders, const RunFilter& is_wanted, E
     throw std::runtime_error("give one folder of `llmbench run` at a time");
   for (Folder& folder : read) {
     add_log_tail(folder, read.size() > 1, evidence);
+    add_tracer_complaint(folder, evidence);
     add_part(folder, evidence);
   }
   add_notes(read, evidence);

@@ -399,7 +399,8 @@ void read_traces(std::span<const std::filesystem::path> files, Evidence& evidenc
   add_members_yet_to_join(traces, evidence);
   import.finish();
   drop_legal_differences(evidence);
-  if (evidence.recorded_calls == 0) evidence.why_no_calls = explain_no_calls(traces, evidence);
+  if (evidence.recorded_calls == 0 && evidence.why_no_calls.empty())
+    evidence.why_no_calls = explain_no_calls(traces, evidence);
 }
 
 }  // namespace llmbench::reports

@@ -12,6 +12,8 @@
 
 #include <fmt/format.h>
 
+#include "reports/trace/other_version.h"
+
 namespace llmbench::trace {
 namespace {
 
@@ -89,9 +91,8 @@ Reader::Reader(const fs::path& file) : path_(file) {
   const std::optional<Header> header = peek_header(file);
   if (!header) throw std::runtime_error(fmt::format("{}: not an llmbench trace", file.string()));
   if (header->version != format_version) {
-    throw std::runtime_error(
-        fmt::format("{}: the trace has format version {}, and this llmbench reads version {}",
-                    file.string(), header->version, format_version));
+    throw std::runtime_error(file.string() + ": " +
+                             describe_other_version("trace", header->version, format_version));
   }
   header_ = *header;
   header_.lane_count = std::min(header_.lane_count, max_lanes);

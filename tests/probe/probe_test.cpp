@@ -1,7 +1,5 @@
 #include <arpa/inet.h>
 #include <linux/capability.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -24,6 +22,7 @@
 #include "harness/probe/thread_image.h"
 #include "reports/render/snapshot.h"
 #include "tests/probe/support.h"
+#include "tests/support/refuse_ptrace.h"
 #include "tests/support/socket.h"
 
 namespace llmbench::harness {
@@ -378,17 +377,6 @@ Snapshot look_after(void (*restrict_thread)(), const std::vector<pid_t>& pids) {
       .get();
 }
 
-void filter_ptrace() {
-  auto rules =
-      std::to_array<sock_filter>({BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-                                  BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_ptrace, 0, 1),
-                                  BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-                                  BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)});
-  const sock_fprog filter{rules.size(), rules.data()};
-  ASSERT_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
-  ASSERT_EQ(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter), 0);
-}
-
 void drop_capabilities() {
   __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
   std::array<__user_cap_data_struct, 2> none{};
@@ -399,7 +387,7 @@ TEST_F(Probe, LacksOnlyRunningThreadsStacksWhereThePtraceCallIsFiltered) {
   start("w spin & w feed | w read");
   const pid_t reader = await("read", SYS_read);
   ASSERT_TRUE(eventually([&] { return job_->out() == "spinning\n"; }));
-  const Snapshot snapshot = look_after(filter_ptrace, descendants_of(job_->pid()));
+  const Snapshot snapshot = look_after(test::refuse_ptrace, descendants_of(job_->pid()));
   const auto process = std::ranges::find(snapshot.processes, reader, &ProcessSnapshot::pid);
   ASSERT_NE(process, snapshot.processes.end());
   EXPECT_THAT(own_frames(process->threads.at(0).native), Contains(marked("read_byte")));
