@@ -20,6 +20,7 @@ std::optional<std::string> read_line() {
     if (line.size() <= max_line_bytes) line += static_cast<char>(byte);
   }
   if (byte == EOF && line.empty()) return std::nullopt;
+  if (line.ends_with('\r') && line.size() <= max_line_bytes) line.pop_back();
   return line;
 }
 

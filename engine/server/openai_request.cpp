@@ -93,16 +93,45 @@ void refuse_unsupported(const Fields& fields, Endpoint endpoint) {
     return !(value == false || value == 0 || value == json::array() || value == json::object() ||
              value == json::object({{"type", "text"}}));
   };
-  for (const char* name :
-       {"logprobs", "top_logprobs", "prompt_logprobs", "logit_bias", "echo", "suffix", "tools",
-        "functions", "response_format", "min_p", "min_tokens", "stop_token_ids", "use_beam_search",
-        "bad_words", "allowed_token_ids", "include_stop_str_in_output", "truncate_prompt_tokens"}) {
+  for (const char* name : {"logprobs",
+                           "top_logprobs",
+                           "prompt_logprobs",
+                           "logit_bias",
+                           "echo",
+                           "suffix",
+                           "tools",
+                           "functions",
+                           "response_format",
+                           "min_p",
+                           "min_tokens",
+                           "stop_token_ids",
+                           "use_beam_search",
+                           "bad_words",
+                           "allowed_token_ids",
+                           "include_stop_str_in_output",
+                           "truncate_prompt_tokens",
+                           "structured_outputs",
+                           "guided_choice",
+                           "guided_grammar",
+                           "guided_json",
+                           "guided_regex",
+                           "chat_template",
+                           "chat_template_kwargs",
+                           "continue_final_message",
+                           "documents",
+                           "prompt_embeds"}) {
     const json* value = fields.find(name);
     if (value != nullptr && asks_for_something(*value)) throw invalid(name, "is not supported");
   }
   // For completions, zero asks for the log-probability of the chosen token.
   if (const json* count = fields.find("logprobs"); count != nullptr && count->is_number()) {
     throw invalid("logprobs", "is not supported");
+  }
+  for (const auto& [name, usual] : {std::pair{"add_generation_prompt", true},
+                                    {"add_special_tokens", endpoint == Endpoint::completions},
+                                    {"skip_special_tokens", true}}) {
+    if (fields.find(name) != nullptr && fields.flag(name) != usual)
+      throw invalid(name, fmt::format("must be {}", usual));
   }
   for (const char* name : {"n", "best_of"}) {
     if (fields.whole_number(name, 1).value_or(1) != 1) throw invalid(name, "must be 1");
@@ -136,6 +165,8 @@ std::vector<TokenId> chat_prompt(const json& messages, const ServedModel& model)
     if (role == nullptr || !role->is_string() || content == nullptr) {
       throw invalid("messages", "must each have a role and content");
     }
+    if (const json* calls = Fields(message).find("tool_calls"); calls != nullptr && !calls->empty())
+      throw invalid("messages", "may not hold tool_calls");
     chat.push_back({*role, message_text(*content)});
   }
   return model.tokenizer.encode(model.chat_format->render(chat), false);
@@ -157,6 +188,7 @@ std::vector<TokenId> plain_prompt(const json& given, const ServedModel& model) {
 
 int output_limit(const Fields& fields, Endpoint endpoint, size_t prompt_tokens, int max_length) {
   const char* name = fields.find("max_completion_tokens") ? "max_completion_tokens" : "max_tokens";
+  const char* prompt_field = endpoint == Endpoint::chat ? "messages" : "prompt";
   const int64_t room = max_length - static_cast<int64_t>(prompt_tokens);
   const int64_t by_default = endpoint == Endpoint::chat ? room : std::min<int64_t>(16, room);
   const int64_t wanted = fields.whole_number(name, 1).value_or(std::max<int64_t>(by_default, 1));
@@ -165,7 +197,7 @@ int output_limit(const Fields& fields, Endpoint endpoint, size_t prompt_tokens, 
                        fmt::format("the maximum context length is {} tokens, but the request needs "
                                    "{}: {} of prompt and {} of output",
                                    max_length, prompt_tokens + wanted, prompt_tokens, wanted),
-                       name);
+                       room > 0 ? name : prompt_field);
   }
   return static_cast<int>(wanted);
 }

@@ -223,9 +223,8 @@ void read_decoder(const Json& file, TokenizerSpec& spec) {
 TokenizerSpec parse_tokenizer_spec(std::string_view json, const TokenizerConfig& config) try {
   TokenizerSpec spec;
   const Json file = read_token_lists(json, spec);
-  for (const char* feature : {"truncation", "padding"}) {
-    if (has(file, feature)) refuse(feature);
-  }
+  // "truncation" and "padding" are left from the last call before it was saved. transformers sets
+  // them anew for each call, and so applies neither to a prompt.
   read_model(file.at("model"), spec.bpe);
   read_normalizer(file, spec);
   read_pre_tokenizer(file, spec);

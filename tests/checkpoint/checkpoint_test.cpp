@@ -354,6 +354,15 @@ TEST_F(Folder, FindsTheChatTemplate) {
   EXPECT_EQ(open().chat_template(), "named");
   dir.write("chat_template.jinja", "file");
   EXPECT_EQ(open().chat_template(), "file");
+  dir.write("chat_template.jinja", "\uFEFFmarked");
+  EXPECT_EQ(open().chat_template(), "marked");
+}
+
+TEST_F(Folder, NamesTextThatIsSomethingElse) {
+  dir.write("tokenizer.json", "version https://git-lfs.github.com/spec/v1\n");
+  EXPECT_THAT(error_of([&] { open().load_tokenizer(); }), HasSubstr("git lfs pull"));
+  dir.write("config.json", "\xFF\xFE{");
+  EXPECT_THAT(error_of([&] { open(); }), HasSubstr("save it as UTF-8"));
 }
 
 TEST_F(Folder, RefusesATokenizerLargerThanTheModel) {

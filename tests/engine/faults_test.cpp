@@ -377,12 +377,12 @@ TEST(NoFault, APrefixCacheThatFillsTakesNoMemory) {
 
 TEST(NoFault, AnInteractiveServerAnswersEachLineUntilTheEnd) {
   Process server({llmbench_program, "serve", "--interactive", "--tp=2", "--max-tokens=4"}, {},
-                 "hello\n\xff\n" + std::string(3000, '7') + "\nhello");
+                 "hello\r\n\r\n\xff\n" + std::string(3000, '7') + "\nhello");
   EXPECT_EQ(server.wait(), 0);
   const std::string out = server.out();
   const std::string reply = out.substr(0, out.find("\n> ") + 1);
   EXPECT_GT(reply.size(), 4);
-  EXPECT_EQ(out, reply + "> \n> \n" + reply + "> ");
+  EXPECT_EQ(out, reply + "> \n> \n> \n" + reply + "> ");
   EXPECT_THAT(server.err(), HasSubstr("not valid UTF-8"));
   EXPECT_THAT(server.err(), HasSubstr("maximum context length is 2048"));
 }

@@ -222,11 +222,15 @@ TEST(Serve, ABadRequestGetsItsCauseAndDisturbsNoOther) {
            {R"({"presence_penalty": "high"})", "'presence_penalty' must be"},
            {R"({"stop": [""]})", "'stop' must be"},
            {R"({"stream": "yes"})", "'stream' must be"},
+           {R"({"guided_choice": ["yes"]})", "'guided_choice' is not supported"},
+           {R"({"add_special_tokens": false})", "'add_special_tokens' must be true"},
            {R"({"n": 2})", "'n' must be 1"},
            {R"({"logprobs": 3})", "'logprobs' is not supported"}}) {
     expect(server.post(completions, request(json::parse(change))), 400, cause);
   }
   expect(server.post(chat, {{"messages", {1}}}), 400, "role and content");
+  const json calls_a_tool{{"role", "assistant"}, {"content", ""}, {"tool_calls", {1}}};
+  expect(server.post(chat, {{"messages", json::array({calls_a_tool})}}), 400, "tool_calls");
   expect(server.post(completions, request({{"model", "other"}})), 404, "builtin:tiny");
   expect(fetch(server.port, "POST", completions, "{\"prompt\": \"\xff"), 400, "not valid JSON");
   expect(fetch(server.port, "POST", completions, std::string(100'000, '[')), 400, "nested");

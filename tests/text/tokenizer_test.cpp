@@ -68,6 +68,12 @@ TEST(Tokenizer, MergesByRankThenFromTheLeft) {
   EXPECT_THAT(file.encode(""), IsEmpty());
 }
 
+TEST(Tokenizer, NeitherTruncatesNorPads) {
+  const File file{.at_top =
+                      R"("truncation": {"max_length": 1}, "padding": {"strategy": {"Fixed": 8}})"};
+  EXPECT_THAT(file.encode("ab"), ElementsAre('a', 'b'));
+}
+
 TEST(Tokenizer, DoesNotMergeAcrossWords) {
   const File file{{"a ", " b"}, R"("a Ġ", "Ġ b")"};
   EXPECT_THAT(file.encode("a b"), ElementsAre('a', 257));
@@ -203,7 +209,6 @@ TEST(Tokenizer, NamesWhatIsUnsupportedOrDamaged) {
       {"normalizer NFKC", {.at_top = R"("normalizer": {"type": "NFKC"})"}},
       {"RobertaProcessing", {.at_top = R"("post_processor": {"type": "RobertaProcessing"})"}},
       {"decoder Strip", {.at_top = R"("decoder": {"type": "Strip"})"}},
-      {"truncation", {.at_top = R"("truncation": {"max_length": 8})"}},
       {"single_word",
        {.at_top = R"("added_tokens": [{"id": 256, "content": "<a>", "single_word": true}])"}},
       {"should have id 256", {.at_top = R"("added_tokens": [{"id": 300, "content": "<a>"}])"}},

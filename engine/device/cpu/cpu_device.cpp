@@ -55,8 +55,8 @@ class CpuDevice final : public Device {
   ~CpuDevice() override { destroy_(stream_); }
 
   std::string description() const override {
-    return fmt::format("cpu ({}{}, {} thread{})", cpu::instruction_set(),
-                       rounds_to_bf16_ ? " BF16" : "", threads_.size(),
+    return fmt::format("cpu ({}, {}, {} thread{})", cpu::instruction_set(),
+                       rounds_to_bf16_ ? "bf16 where weights are" : "f32", threads_.size(),
                        threads_.size() == 1 ? "" : "s");
   }
   const NcclLibrary& nccl() const override { return nccl_; }

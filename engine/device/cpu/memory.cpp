@@ -3,10 +3,9 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <stdexcept>
 #include <utility>
 
-#include <fmt/core.h>
+#include "engine/device/out_of_memory.h"
 
 namespace llmbench::engine::cpu {
 
@@ -14,7 +13,7 @@ Buffer map_memory(size_t bytes) {
   bytes = std::max<size_t>(bytes, 1);
   void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) {
-    throw std::runtime_error(fmt::format("cannot allocate {} MiB of memory", bytes >> 20));
+    throw OutOfDeviceMemory("cannot allocate " + describe_bytes(bytes) + " of memory");
   }
   return {memory, [bytes](void* start) { munmap(start, bytes); }};
 }

@@ -29,6 +29,17 @@ ModelFile map_file(const std::string& path) {
           file};
 }
 
+ModelFile as_text(ModelFile file) {
+  constexpr std::string_view utf8_mark = "\xEF\xBB\xBF";
+  if (file.bytes.starts_with(lfs_pointer))
+    throw std::runtime_error(file.path + ": this is a Git LFS pointer; run `git lfs pull`");
+  if (file.bytes.starts_with("\xFF\xFE") || file.bytes.starts_with("\xFE\xFF"))
+    throw std::runtime_error(file.path + ": this is UTF-16 or UTF-32; save it as UTF-8");
+  if (file.bytes.starts_with(utf8_mark)) file.bytes.remove_prefix(utf8_mark.size());
+  file.descriptor.reset();  // `bytes` need not start where the file does
+  return file;
+}
+
 }  // namespace
 
 bool ModelFile::copy(std::string_view part, std::byte* to) const {
@@ -61,7 +72,8 @@ std::optional<ModelFile> ModelFiles::find(const std::string& name) const {
     return ModelFile{path, found->second, in_memory_};
   }
   if (!std::filesystem::exists(path)) return std::nullopt;
-  return map_file(path);
+  const bool is_text = name.ends_with(".json") || name.ends_with(".jinja");
+  return is_text ? as_text(map_file(path)) : map_file(path);
 }
 
 ModelFile ModelFiles::read(const std::string& name) const {

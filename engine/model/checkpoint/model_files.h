@@ -11,6 +11,9 @@ namespace llmbench::engine {
 
 class Descriptor;
 
+// How a file starts that Git LFS has yet to fetch.
+inline constexpr std::string_view lfs_pointer = "version https://git-lfs";
+
 struct ModelFile {
   // Copies a part of `bytes` without touching the mapping, whose pages would count as this
   // process's memory. False if the file has shrunk.

@@ -90,7 +90,7 @@ void check_layout(const Safetensors& tensors, std::string_view data) {
 // A file is the header's size in 8 bytes, the header in JSON, then the data.
 Safetensors parse_file(const ModelFile& file) {
   std::string_view rest = file.bytes;
-  if (rest.starts_with("version https://git-lfs")) {
+  if (rest.starts_with(lfs_pointer)) {
     throw std::runtime_error("this is a Git LFS pointer, not the weights; run `git lfs pull`");
   }
   uint64_t header_size = 0;

@@ -117,7 +117,8 @@ std::string Settings::to_text(const Json& value, const char* key) const {
 
 int Settings::to_integer(const Json& value, const char* key, int low, int high) const {
   if (!value.is_number_integer() || value.get<double>() < low || value.get<double>() > high) {
-    fail(fmt::format("{} must be an integer from {} to {}", key, low, high));
+    fail(fmt::format("{} must be an integer from {} to {}, not {:.40}", key, low, high,
+                     value.is_primitive() ? value.dump() : value.type_name()));
   }
   return value.get<int>();
 }
