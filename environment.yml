@@ -2,20 +2,22 @@
 name: llmbench
 channels: [conda-forge]
 dependencies:
+  - binutils
   - cmake>=3.25
   - gcc=13
   - gxx=13
   - make
   - ninja
   - pkg-config
-  - sysroot_linux-64=2.28
+  - sysroot_linux-64=2.34
 
   - cli11
   - elfutils
-  - fmt
+  - fmt<11  # which moved fmt::join and fmt::format to other headers
   - libboost-headers
   - libcurl
   - libhwy
+  - liblzma-devel
   - libnghttp2
   - libutf8proc
   - nlohmann_json
@@ -23,7 +25,7 @@ dependencies:
   - pcre2
   - re2
   - simdjson
-  - spdlog>=1.15
+  - spdlog
   - yaml-cpp
   - zlib
   - zstd

@@ -36,6 +36,8 @@ class ReplyParser::Framing final : public http::basic_parser<false> {
   }
   void on_request_impl(http::verb, string_view, string_view, int, error_code&) override {}
   void on_field_impl(http::field, string_view, string_view, error_code&) override {}
+  // Newer releases of Beast require it, and older ones have nothing to override.
+  void on_trailer_field_impl(http::field, string_view, string_view, error_code&) {}
   void on_header_impl(error_code&) override {}
   void on_body_init_impl(const boost::optional<uint64_t>&, error_code&) override {}
   void on_chunk_header_impl(uint64_t, string_view, error_code&) override {}
