@@ -262,17 +262,18 @@ TEST(Serve, BrokenAndEndlessFramingIsRefusedBeforeItEnds) {
   const std::string start = "POST /v1/completions HTTP/1.1\r\n";
   const std::string chunked = start + "Transfer-Encoding: chunked\r\n\r\n";
   const std::string endless(10 << 20, 'x');
-  for (const auto& [bytes, status] : std::vector<std::pair<std::string, int>>{
-           {"GET /" + endless, 431},
-           {start + "X: " + endless, 431},
-           {start + "Content-Length: 9000000\r\n\r\n", 413},
-           {start + "Content-Length: -1\r\n\r\n", 400},
-           {start + "Content-Length: 1\r\nContent-Length: 2\r\n\r\n", 400},
-           {chunked + "ffffff\r\n", 413},
-           {chunked + "zz\r\n", 400},
-           {chunked + "1;" + endless, 400},
-           {chunked + "0\r\nX: " + endless, 400},
-           {"\x16\x03\x01 a TLS greeting\r\n\r\n", 400}}) {
+  const std::vector<std::pair<std::string, int>> cases{
+      {"GET /" + endless, 431},
+      {start + "X: " + endless, 431},
+      {start + "Content-Length: 9000000\r\n\r\n", 413},
+      {start + "Content-Length: -1\r\n\r\n", 400},
+      {start + "Content-Length: 1\r\nContent-Length: 2\r\n\r\n", 400},
+      {chunked + "ffffff\r\n", 413},
+      {chunked + "zz\r\n", 400},
+      {chunked + "1;" + endless, 400},
+      {chunked + "0\r\nX: " + endless, 400},
+      {"\x16\x03\x01 a TLS greeting\r\n\r\n", 400}};
+  for (const auto& [bytes, status] : cases) {
     Socket client = Socket::connect_to(server.port);
     client.write(bytes);
     EXPECT_THAT(client.read_message(), testing::StartsWith("HTTP/1.1 " + std::to_string(status)))

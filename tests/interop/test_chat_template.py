@@ -209,7 +209,7 @@ def test_the_server_follows_the_template_and_the_tokenizers_end_token(llmbench, 
     (tmp_path / "chat_template.jinja").write_text(
         "{{ raise_exception('Not ' + eos_token) if messages[1] }}" + CHATML
     )
-    question = {"role": "user", "content": "What is the capital of France?"}
+    question = {"role": "user", "content": "What is the capital of France? Answer in one word."}
 
     with serving([llmbench, "serve", "--model", tmp_path, "--port", "0"]) as url:
         client = openai.OpenAI(base_url=f"{url}/v1", api_key="unused", max_retries=0)

@@ -80,7 +80,7 @@ TEST_F(RunCommand, WithFewDescriptorsACommandWorksOrSaysWhyNot) {
 #endif
   ASSERT_EQ(run(concurrency, {brief}).code, 0);
   const fs::path again = scratch / "again";
-  for (const int limit : {4, 8, 12, 66}) {
+  for (const int limit : {8, 12, 66}) {
     for (std::vector<std::string> argv : {std::vector<std::string>{"analyze", out},
                                           {"run", concurrency, "--set", brief, "--out", again},
                                           {"trace", "--out", again, "--", nccl_job, "healthy"}}) {

@@ -102,6 +102,8 @@ struct ncclComm {
   // On the launching thread, or in a callback.
   void report(Plan plan, bool replayed) {
     std::erase_if(plan, std::mem_fn(&Task::is_hidden));
+    // What the plugin knows by a transfer's replay should not depend on how busy the machine is.
+    if (replayed && !plan.empty() && plan[0].is_transfer()) proxy.drain();
     void* group_handle = nullptr;
     if (release < 22800 && event_mask != 0) {
       abi::ProfilerEvent description{.type = event::group};
