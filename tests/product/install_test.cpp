@@ -20,8 +20,8 @@ using Words = std::vector<std::string>;
 Words offered_for(const Words& words) {
   const char* script = R"(source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
       _llmbench "$1"; echo "${COMPREPLY[@]}")";
-  Words command{"bash", "-c", script,
-                LLMBENCH_SOURCE_DIR "/tools/llmbench/completions/llmbench.bash", llmbench_program};
+  const std::string completion = LLMBENCH_SOURCE_DIR "/tools/llmbench/completions/llmbench.bash";
+  Words command{"bash", "-c", script, completion, llmbench_program};
   command.insert(command.end(), words.begin(), words.end());
   std::istringstream out(run_program(command).out);
   return {std::istream_iterator<std::string>(out), {}};

@@ -98,8 +98,8 @@ TEST_F(BadServer, BytesThatNeverMakeATokenAreAHangAtAnyPace) {
 
 TEST_F(BadServer, AReplyThatTricklesInIsWhole) {
   const Finished result = load("POST", [](Socket& client) {
-    for (const char byte : stream_head + one_token + one_token + "data: [DONE]\n\n")
-      client.write({&byte, 1});
+    const std::string reply = stream_head + one_token + one_token + "data: [DONE]\n\n";
+    for (const char byte : reply) client.write({&byte, 1});
   });
   EXPECT_EQ(result.code, 0) << result.out;
   EXPECT_EQ(report()["stages"][0]["output_tokens"], 4);
