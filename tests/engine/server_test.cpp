@@ -282,6 +282,17 @@ TEST(Serve, BrokenAndEndlessFramingIsRefusedBeforeItEnds) {
   EXPECT_EQ(server.post(completions, request()).status, 200);
 }
 
+TEST(Serve, AnEmptyChunkedBodyMayComeAByteAtATime) {
+  const Server server;
+  Socket client = Socket::connect_to(server.port);
+  for (const char* piece :
+       {"GET /health HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n", "\r", "\n"}) {
+    client.write(piece);
+    ASSERT_TRUE(comes_to_rest({server.process.pid()}));
+  }
+  EXPECT_THAT(client.read_message(), HasSubstr("\"ok\""));
+}
+
 TEST(Serve, ListensOnLoopbackByDefault) {
   const Server server;
   const std::string sockets = read_file("/proc/net/tcp");
