@@ -10,6 +10,6 @@ if(NVML_INCLUDE_DIR)
   target_include_directories(nvml_abi_test SYSTEM PRIVATE ${NVML_INCLUDE_DIR})
 endif()
 
-llmbench_test(monitor_test SOURCES gpus_test.cpp leaks_test.cpp monitor_test.cpp
+llmbench_test(monitor_test SOURCES gpus_test.cpp leaks_test.cpp monitor_test.cpp real_leaks_test.cpp
               LIBRARIES harness nvml_abi_test)
 add_dependencies(monitor_test llmbench llmbench_tracer nccl_job nvml_double)

@@ -120,6 +120,22 @@ TEST_F(RunCommand, SigkillAtAnyMomentLeavesAFolderThatAnalyses) {
   }
 }
 
+TEST_F(RunCommand, SigkillOfTraceAtAnyMomentLeavesAFolderThatAnalyses) {
+  std::mt19937 random(2);
+  for (int round = 0; round < 8; ++round) {
+    const std::chrono::microseconds delay(random() % (1U << (4 + 2 * round)));
+    SCOPED_TRACE(fmt::format("after {} µs", delay.count()));
+    const fs::path folder = scratch / std::to_string(round);
+    Process process({llmbench_program, "trace", "--out", folder, "--", nccl_job, "healthy"});
+    ASSERT_TRUE(eventually([&] { return !read_file(folder / "run.json").empty(); }));
+    std::this_thread::sleep_for(delay);
+    process.signal(SIGKILL);
+    process.wait();
+    const Finished after = run_llmbench({"analyze", folder});
+    EXPECT_THAT(after.code, AnyOf(0, 4)) << after.out << after.err;
+  }
+}
+
 TEST_F(RunCommand, TwoAtOnceGetAFolderEach) {
   const std::vector<std::string> argv{"env", "-C",        scratch.path(), llmbench_program,
                                       "run", concurrency, "--set",        brief};
