@@ -17,9 +17,9 @@ add_library(reports STATIC
   diagnose/leaks.cpp diagnose/load_doubts.cpp diagnose/load_history.cpp diagnose/mismatch.cpp
   diagnose/performance.cpp diagnose/rank_set.cpp diagnose/requests.cpp diagnose/shared_memory.cpp
   diagnose/short_silence.cpp diagnose/sides.cpp diagnose/spinning_gpus.cpp diagnose/stall.cpp
-  diagnose/steps.cpp diagnose/stragglers.cpp diagnose/transfer_mismatch.cpp diagnose/unseen.cpp
-  diagnose/untraced.cpp diagnose/wait_cycle.cpp diagnose/wait_finder.cpp diagnose/wait_pruning.cpp
-  diagnose/waits.cpp
+  diagnose/steps.cpp diagnose/stragglers.cpp diagnose/transfer_mismatch.cpp diagnose/trends.cpp
+  diagnose/unseen.cpp diagnose/untraced.cpp diagnose/wait_cycle.cpp diagnose/wait_finder.cpp
+  diagnose/wait_pruning.cpp diagnose/waits.cpp
   diagnose/postmortem/citations.cpp diagnose/postmortem/incidents.cpp
   diagnose/postmortem/logged_deaths.cpp diagnose/postmortem/postmortem.cpp
   diagnose/postmortem/profiles.cpp diagnose/postmortem/silence.cpp
