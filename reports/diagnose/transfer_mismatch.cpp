@@ -9,10 +9,6 @@
 namespace llmbench::reports {
 namespace {
 
-uint64_t bytes_of(const Call& call) {
-  return call.signature.count * trace::type_bytes(call.signature.type);
-}
-
 Finding explain(const Evidence& evidence, const CallIndex& index, int sender, const Call& send,
                 const Call& receive) {
   const Communicator& communicator = evidence.communicators[send.communicator];
@@ -24,9 +20,9 @@ Finding explain(const Evidence& evidence, const CallIndex& index, int sender, co
   const bool same_type = send.signature.type == receive.signature.type;
   Finding finding = finding_on(same_type ? FindingKind::size_mismatch : FindingKind::dtype_mismatch,
                                evidence, send.communicator);
-  finding.summary =
-      fmt::format("Rank {} sent {} where rank {} expected {}.", sender,
-                  counted(bytes_of(send), "byte"), receiver, with_commas(bytes_of(receive)));
+  finding.summary = fmt::format("Rank {} sent {} where rank {} expected {}.", sender,
+                                counted(send.signature.bytes(), "byte"), receiver,
+                                with_commas(receive.signature.bytes()));
   finding.involved = {std::min(sender, receiver), std::max(sender, receiver)};
   if (communicator.is_numbered) finding.seq = send.seq;
   finding.sides = {side_of(sender, send), side_of(receiver, receive)};
@@ -57,7 +53,7 @@ std::optional<Finding> find_transfer_mismatch(const Evidence& evidence, const Ca
     for (const Call& call : rank.calls) {
       if (call.signature.op != trace::Op::send || call.communicator < 0 || call.seq == 0) continue;
       const Call* receive = call_numbered(index.counterparts(call, number), call.seq);
-      if (receive != nullptr && bytes_of(*receive) != bytes_of(call))
+      if (receive != nullptr && receive->signature.bytes() != call.signature.bytes())
         return explain(evidence, index, number, call, *receive);
     }
   }

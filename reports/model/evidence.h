@@ -25,6 +25,7 @@ struct Signature {
   int peer = -1;  // the root or peer, as a rank of the communicator
   uint64_t count = 0;
 
+  uint64_t bytes() const { return count * trace::type_bytes(type); }
   auto operator<=>(const Signature&) const = default;
 };
 

@@ -16,10 +16,6 @@ struct Channel {
   bool in_order = true;
 };
 
-uint64_t bytes_of(const Signature& transfer) {
-  return transfer.count * trace::type_bytes(transfer.type);
-}
-
 // On the host, a receive may offer more room than the send fills, and tags pair calls in any order.
 void reconcile(const Channel& channel) {
   for (const auto& [seq, receive] : channel.receives) {
@@ -29,7 +25,7 @@ void reconcile(const Channel& channel) {
       send->second->count = 0;
       send->second->type = trace::absent;
     }
-    if (bytes_of(*receive) > bytes_of(*send->second)) {
+    if (receive->bytes() > send->second->bytes()) {
       receive->count = send->second->count;
       receive->type = send->second->type;
     }

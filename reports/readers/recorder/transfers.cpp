@@ -40,10 +40,6 @@ struct Channel {
   End receives;
 };
 
-uint64_t bytes_of(const Call* call) {
-  return call->signature.count * trace::type_bytes(call->signature.type);
-}
-
 void number_from(uint64_t first, const End& end) {
   for (Call* call : end.calls) call->seq = first++;
 }
@@ -114,7 +110,7 @@ void align(const Job& job, const Channel& channel) {
        index < std::ssize(receives.calls) && index + shift < std::ssize(sends.calls); ++index) {
     Call* send = sends.calls[index + shift];
     Call* receive = receives.calls[index];
-    if (bytes_of(send) == bytes_of(receive)) {
+    if (send->signature.bytes() == receive->signature.bytes()) {
       ++agreeing;
       continue;
     }

@@ -136,7 +136,7 @@ class RankDrawing {
     }
     arguments.add("size", describe_arguments(made));
     if (trace::moves_data(made.op) && made.type != trace::absent && made.count > 0)
-      arguments.add("bytes", static_cast<int64_t>(made.count * trace::type_bytes(made.type)));
+      arguments.add("bytes", static_cast<int64_t>(made.bytes()));
     if (const Frame* site = call_site(evidence_.sites.at(call.site), made.op))
       arguments.add("source", describe_frame(*site));
     if (call.duration_ns > 0) arguments.add("ran_ns", call.duration_ns);
