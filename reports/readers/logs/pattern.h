@@ -1,6 +1,7 @@
 // Regular expressions over bytes, which take linear time whatever the log holds.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <concepts>
@@ -21,6 +22,11 @@ namespace llmbench::reports::logs {
 
 inline bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
+}
+
+inline std::string_view trimmed(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
+  return text.substr(0, text.find_last_not_of(" \t") + 1);
 }
 
 inline bool is_rank(int64_t number) {

@@ -19,12 +19,6 @@ constexpr int shell_signal_base = 128;
 
 }  // namespace
 
-std::string_view trimmed(std::string_view text) {
-  const size_t first = text.find_first_not_of(" \t");
-  if (first == std::string_view::npos) return {};
-  return text.substr(first, text.find_last_not_of(" \t") - first + 1);
-}
-
 std::optional<int> signal_named(std::string_view name) {
   if (int number = 0; store(name, number))
     return number > 0 && number <= last_signal ? std::optional(number) : std::nullopt;

@@ -31,8 +31,6 @@ Value& remember(std::map<Key, Value>& table, const Key& key) {
   return table[key];
 }
 
-std::string_view trimmed(std::string_view text);
-
 // From "15", "SIGTERM", "Signals.SIGTERM" or "Terminated".
 std::optional<int> signal_named(std::string_view name);
 // "signal 15 (SIGTERM)"

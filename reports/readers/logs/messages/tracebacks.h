@@ -66,8 +66,6 @@ struct Header {
 std::vector<std::string_view> header_cues();
 std::optional<Header> header_in(const Line& line);
 
-std::string_view trimmed(std::string_view text);
-
 // Ends that have no Python traceback: std::terminate, a watchdog's error, a fatal signal.
 void add_native(Recognisers& all);
 

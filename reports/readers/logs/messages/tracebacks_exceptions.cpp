@@ -55,11 +55,6 @@ std::string without_command(std::string_view text) {
 
 }  // namespace
 
-std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
-  return text.substr(0, text.find_last_not_of(" \t") + 1);
-}
-
 std::optional<ExceptionLine> exception_line(std::string_view text, bool follows_a_frame) {
   static const Pattern layout(R"(^((?:[\w<>]+\.)*(\w+)(?:\(\w+\))?)(?::$|: |$))");
   static const Pattern usual(R"((?:\wError|Exception|Interrupt|Exit|ExceptionGroup)$)");

@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
-#include <cstring>
 #include <deque>
 #include <set>
 #include <utility>
 
+#include "reports/readers/logs/messages/launchers.h"
 #include "reports/readers/logs/messages/pytorch.h"
 #include "reports/readers/logs/messages/tracebacks.h"
 #include "reports/readers/logs/pattern.h"
@@ -99,14 +99,6 @@ class Terminations final : public Recogniser {
   int lines_since_ = 0;
 };
 
-std::optional<int> signal_named(std::string_view abbreviation) {
-  for (int signal = 1; signal < NSIG; ++signal) {
-    const char* name = sigabbrev_np(signal);
-    if (name != nullptr && name == abbreviation) return signal;
-  }
-  return std::nullopt;
-}
-
 // By faulthandler's account, or by that of torch.multiprocessing.spawn.
 class Signals final : public Recogniser {
  public:
@@ -135,7 +127,8 @@ class Signals final : public Recogniser {
     if (spawned.find(line.text, index, signal, code) && is_rank(index)) {
       Identity child = line.child();
       child.local_rank = index;
-      sink.add(line.about(std::move(child), Ended{.code = code, .signal = signal_named(signal)}));
+      sink.add(line.about(std::move(child),
+                          Ended{.code = code, .signal = launchers::signal_named(signal)}));
     }
     return false;
   }
