@@ -6,14 +6,11 @@
 
 #include "reports/diagnose/activity.h"
 #include "reports/diagnose/bypass.h"
+#include "reports/diagnose/seconds.h"
 #include "reports/model/wording.h"
 
 namespace llmbench::reports {
 namespace {
-
-double seconds(int64_t duration_ns) {
-  return static_cast<double>(duration_ns) / 1e9;
-}
 
 double stall_limit_s(const Evidence& evidence) {
   return evidence.run ? evidence.run->manifest.stall_s : 0;

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "reports/diagnose/load_doubts.h"
+#include "reports/diagnose/seconds.h"
 
 namespace llmbench::reports {
 namespace {
@@ -11,10 +12,6 @@ namespace {
 constexpr size_t most_messages_of_a_kind = 5;
 constexpr size_t most_messages_counted = 1000;
 constexpr size_t longest_timeline = 120;
-
-double seconds(int64_t nanoseconds) {
-  return static_cast<double>(nanoseconds) / 1e9;
-}
 
 // As in vLLM, a reply too short to have a TPOT meets that target. One that did not stream had its
 // first token at its end.

@@ -7,6 +7,7 @@
 #include "reports/diagnose/activity.h"
 #include "reports/diagnose/exceptions.h"
 #include "reports/diagnose/idleness.h"
+#include "reports/diagnose/seconds.h"
 #include "reports/model/wording.h"
 
 namespace llmbench::reports {
@@ -14,10 +15,6 @@ namespace {
 
 // Any rank may once compute for this long, as in compiling or collecting garbage.
 constexpr int64_t longest_odd_job_ns = 10'000'000'000;
-
-double seconds(int64_t ns) {
-  return static_cast<double>(ns) / 1e9;
-}
 
 // Empty unless some part was captured at a request to stop.
 std::optional<int64_t> silence_at_stop(const Evidence& evidence) {
