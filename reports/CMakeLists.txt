@@ -1,6 +1,6 @@
 add_library(reports_model STATIC
-  model/files.cpp model/metrics.cpp model/report.cpp model/run.cpp model/samples.cpp
-  model/sources.cpp model/stack.cpp model/wording.cpp)
+  model/files.cpp model/log_secrets.cpp model/metrics.cpp model/report.cpp model/run.cpp
+  model/samples.cpp model/sources.cpp model/stack.cpp model/wording.cpp)
 target_link_libraries(reports_model
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json PRIVATE PkgConfig::utf8proc)
 

@@ -1,11 +1,13 @@
 #include "reports/model/sources.h"
 
 #include "reports/model/clipping.h"
+#include "reports/model/log_secrets.h"
 
 namespace llmbench::reports {
 
 std::string shortened(std::string_view text) {
-  return clipped(text, longest_quote);
+  // More than is kept is looked at, since a secret may be known only by its end.
+  return clipped(without_secrets(clipped(text, 4 * longest_quote)), longest_quote);
 }
 
 uint32_t Sources::add_file(std::string name, Unit unit) {

@@ -40,7 +40,8 @@ struct SkippedFile {
 
 constexpr size_t longest_quote = 240;  // bytes
 
-// Cut to `longest_quote` at a character's edge, with an ellipsis if it was longer.
+// Fit to be quoted: without secrets, and cut to `longest_quote` at a character's edge, with an
+// ellipsis if it was longer.
 std::string shortened(std::string_view text);
 
 class Sources {
