@@ -1,6 +1,7 @@
 #include "engine/model/checkpoint/config.h"
 
 #include <algorithm>
+#include <stdexcept>
 
 #include <fmt/format.h>
 
@@ -50,10 +51,12 @@ WeightType declared_type(const Settings& model) {
   model.fail(fmt::format("dtype {} is not supported, only bfloat16, float16, float32", type));
 }
 
-void add_eos_tokens(const Settings& settings, ModelConfig& config) {
+void add_eos_tokens(const Settings& settings, ModelConfig& config) try {
   for (const TokenId token : settings.integers("eos_token_id", 0, config.vocab_size - 1)) {
     if (std::ranges::count(config.eos_tokens, token) == 0) config.eos_tokens.push_back(token);
   }
+} catch (const std::runtime_error& error) {
+  throw std::runtime_error(fmt::format("{} (vocab_size is {})", error.what(), config.vocab_size));
 }
 
 }  // namespace
