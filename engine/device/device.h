@@ -121,7 +121,8 @@ class Device {
   // Throws OutOfDeviceMemory. Buffers and graphs must not outlive the device.
   virtual Buffer allocate(size_t bytes) = 0;
   using RowReader = std::function<void(int output, std::span<float> weights)>;
-  // Reads each row once, in order. The caller adds the bias.
+  // Reads each row once, in order. The caller adds the bias. Throws std::overflow_error for a
+  // weight that the device's type cannot hold.
   virtual Matrix load_matrix(const MatrixShape& shape, const RowReader& read_row) = 0;
 
   // The host's side of a copy is in use until synchronize().

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <numeric>
+#include <stdexcept>
+#include <string>
 
 namespace llmbench::engine {
 namespace {
@@ -72,7 +74,9 @@ class Loader {
     std::vector<StoredTensor> tensors;
     std::vector<std::pair<size_t, int>> sources;  // of each output: a tensor, and a row of it
     std::vector<float> bias;
+    std::string names;
     for (const auto& [module, rows] : parts) {
+      names += (names.empty() ? "" : " or ") + module.weight.name;
       for (const int row : rows) sources.emplace_back(tensors.size(), row);
       tensors.push_back(checkpoint_.tensor(module.weight));
       if (!module.bias) continue;
@@ -85,7 +89,7 @@ class Loader {
         std::ranges::count(tensors, type, &StoredTensor::type) < std::ssize(tensors);
     const MatrixShape shape{static_cast<int>(sources.size()), checkpoint_.config().hidden_size,
                             is_mixed ? WeightType::f32 : type, activation};
-    Matrix matrix = device_.load_matrix(shape, [&](int output, std::span<float> weights) {
+    Matrix matrix = load_matrix(names, shape, [&](int output, std::span<float> weights) {
       const auto [tensor, row] = sources[output];
       read_or_zero(tensors[tensor], row, 0, weights);
     });
@@ -96,11 +100,21 @@ class Loader {
   Matrix row_parallel(const Module& module, Slice inputs) const {
     const StoredTensor tensor = checkpoint_.tensor(module.weight);
     const MatrixShape shape{checkpoint_.config().hidden_size, inputs.size, tensor.type};
-    Matrix matrix = device_.load_matrix(shape, [&](int output, std::span<float> weights) {
+    const std::string& name = module.weight.name;
+    Matrix matrix = load_matrix(name, shape, [&](int output, std::span<float> weights) {
       read_or_zero(tensor, output, inputs.first, weights);
     });
     if (sharding_.adds_biases) matrix.bias = bias_of(module);
     return matrix;
+  }
+
+  Matrix load_matrix(const std::string& name, const MatrixShape& shape,
+                     const Device::RowReader& read_row) const {
+    try {
+      return device_.load_matrix(shape, read_row);
+    } catch (const std::overflow_error& error) {
+      throw std::runtime_error("tensor " + name + ": " + error.what());
+    }
   }
 
   static void read_or_zero(const StoredTensor& tensor, int row, int col, std::span<float> out) {

@@ -143,9 +143,9 @@ class CudaDevice final : public Device {
     }
     synchronize();
     if (*too_large != 0) {
-      throw std::runtime_error(fmt::format("a weight of {} is too large for dtype {}; use {}",
-                                           *too_large, element_name(),
-                                           is_f16() ? "dtype bf16" : "device cpu"));
+      throw std::overflow_error(fmt::format("a weight of {} is too large for dtype {}; use {}",
+                                            *too_large, element_name(),
+                                            is_f16() ? "dtype bf16" : "device cpu"));
     }
     return matrix;
   }
