@@ -2,6 +2,7 @@
 // the command line, since CLI11 is slow to compile.
 #pragma once
 
+#include <chrono>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -61,6 +62,12 @@ struct MinimizeArguments {
   int confirmations = 5;
 };
 
+struct DoctorArguments {
+  std::string format = "text";
+  int ranks = 2;
+  std::chrono::nanoseconds timeout = std::chrono::seconds(30);
+};
+
 int run(const RunArguments& arguments);
 int compare(const CompareArguments& arguments);
 int minimize(const MinimizeArguments& arguments);
@@ -70,5 +77,6 @@ int snapshot(const SnapshotArguments& arguments);
 int analyze(const ReadArguments& arguments);
 int dump(const ReadArguments& arguments);
 int serve(engine::ServeOptions options);
+int doctor(const DoctorArguments& arguments);
 
 }  // namespace llmbench::cli

@@ -1,10 +1,9 @@
-#include "tools/llmbench/doctor.h"
+#include "harness/doctor/doctor.h"
 
 #include <iostream>
 
 #include "engine/device/device.h"
 #include "engine/runtime/all_reduce_trial.h"
-#include "harness/doctor/doctor.h"
 #include "tools/llmbench/commands.h"
 
 namespace llmbench::cli {

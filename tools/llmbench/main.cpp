@@ -10,7 +10,6 @@
 #include "reports/render/plain_text.h"
 #include "tools/llmbench/commands.h"
 #include "tools/llmbench/completion.h"
-#include "tools/llmbench/doctor.h"
 #include "tools/llmbench/version.h"
 
 namespace llmbench::cli {
