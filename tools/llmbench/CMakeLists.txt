@@ -24,8 +24,8 @@ target_compile_definitions(llmbench_version PRIVATE
 add_dependencies(llmbench_version llmbench_commit)
 
 add_executable(llmbench
-  analyze.cpp compare.cpp completion.cpp contender.cpp doctor.cpp dump.cpp env.cpp main.cpp
-  minimize.cpp run.cpp serve.cpp snapshot.cpp trace.cpp)
+  analyze.cpp command_line.cpp compare.cpp completion.cpp contender.cpp doctor.cpp dump.cpp env.cpp
+  main.cpp minimize.cpp run.cpp serve.cpp snapshot.cpp trace.cpp)
 set_target_properties(llmbench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${LLMBENCH_BIN_DIR})
 target_link_libraries(llmbench PRIVATE
   engine_server harness_series harness_trials llmbench_version CLI11::CLI11 spdlog::spdlog)

@@ -1,5 +1,5 @@
-// Each subcommand is its arguments and a function that returns the exit code. main.cpp alone parses
-// the command line, since CLI11 is slow to compile.
+// Each subcommand is its arguments and a function that returns the exit code. Their options are all
+// in command_line.cpp, since CLI11 is slow to compile.
 #pragma once
 
 #include <chrono>
