@@ -1,14 +1,12 @@
 #include "engine/runtime/all_reduce_trial.h"
 
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 #include <atomic>
 #include <csignal>
-#include <cstring>
 #include <map>
 #include <system_error>
 #include <thread>
@@ -17,6 +15,7 @@
 #include <fmt/core.h>
 
 #include "engine/model/communicator.h"
+#include "engine/runtime/forked_rank.h"
 
 namespace llmbench::engine {
 namespace {
@@ -102,8 +101,7 @@ class Trial {
       running_[rank] = pid;
       return;
     }
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() != parent) _exit(1);
+    die_with_parent(parent);
     dup2(STDERR_FILENO, STDOUT_FILENO);  // NCCL_DEBUG writes there, and so does the caller's report
     try {
       reduce_and_check(*board_, ranks, rank, options);
@@ -119,17 +117,11 @@ class Trial {
   // Throws as soon as a rank has failed, since the others may wait for it for ever.
   bool has_finished() {
     for (const auto& [rank, pid] : std::map(running_)) {
-      int status = 0;
-      if (waitpid(pid, &status, WNOHANG) != pid) continue;
+      siginfo_t end{};
+      waitid(P_PID, pid, &end, WEXITED | WNOHANG);
+      if (end.si_pid == 0) continue;
       running_.erase(rank);
-      if (WIFSIGNALED(status)) {
-        throw std::runtime_error(fmt::format("rank {} died of signal {} ({})", rank,
-                                             WTERMSIG(status), strsignal(WTERMSIG(status))));
-      }
-      if (status != 0) {
-        throw std::runtime_error(
-            fmt::format("rank {} exited with status {}", rank, WEXITSTATUS(status)));
-      }
+      if (end.si_status != 0) throw std::runtime_error(describe_exit(rank, end));
     }
     if (board_->problem_is_written) throw std::runtime_error(board_->first_problem.data());
     return running_.empty();

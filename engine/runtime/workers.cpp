@@ -1,6 +1,5 @@
 #include "engine/runtime/workers.h"
 
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -8,17 +7,17 @@
 #include <array>
 #include <csignal>
 #include <cstdlib>
-#include <cstring>
 #include <system_error>
 
 #include <spdlog/spdlog.h>
+
+#include "engine/runtime/forked_rank.h"
 
 namespace llmbench::engine {
 namespace {
 
 [[noreturn]] void become_worker(pid_t leader, int rank, int id_socket, const Workers::Main& main) {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (getppid() != leader) _exit(1);
+  die_with_parent(leader);
   // Ctrl-C reaches every rank, but it is for rank 0 to end the others in good order.
   std::signal(SIGINT, SIG_IGN);
   try {
@@ -63,12 +62,7 @@ std::optional<std::string> Workers::find_ended() {
   for (size_t index = 0; index < workers_.size(); ++index) {
     siginfo_t end{};
     waitid(P_PID, workers_[index].pid, &end, WEXITED | WNOHANG | WNOWAIT);
-    if (end.si_pid == 0) continue;
-    if (end.si_code == CLD_EXITED) {
-      return fmt::format("rank {} exited with status {}", index + 1, end.si_status);
-    }
-    return fmt::format("rank {} died of signal {} ({})", index + 1, end.si_status,
-                       strsignal(end.si_status));
+    if (end.si_pid != 0) return describe_exit(static_cast<int>(index) + 1, end);
   }
   return std::nullopt;
 }
