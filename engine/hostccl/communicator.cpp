@@ -1,22 +1,17 @@
 #include "engine/hostccl/communicator.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <string_view>
 #include <vector>
 
+#include "engine/hostccl/environment.h"
 #include "engine/hostccl/error.h"
 
 namespace llmbench::hostccl {
 namespace {
 
 bool corruption_is_selected() {
-  const char* setting = std::getenv("HOSTCCL_ON_MISMATCH");
-  const std::string_view choice = setting != nullptr ? setting : "hang";
-  if (choice != "hang" && choice != "corrupt") {
-    throw Error(ncclInvalidUsage, "HOSTCCL_ON_MISMATCH must be hang or corrupt");
-  }
-  return choice == "corrupt";
+  return is_switched("HOSTCCL_ON_MISMATCH", "hang", "corrupt");
 }
 
 // As in NCCL, a rank on its own needs neither.

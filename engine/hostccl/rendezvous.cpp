@@ -8,12 +8,12 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cstdlib>
 #include <cstring>
 #include <string>
 #include <thread>
 #include <vector>
 
+#include "engine/hostccl/environment.h"
 #include "engine/hostccl/error.h"
 #include "engine/hostccl/segment.h"
 
@@ -67,12 +67,7 @@ bool is_same_user(const Descriptor& peer) {
 // NCCL 2.12 to 2.18 set a segment's size without reserving its pages. With too small a /dev/shm,
 // a rank then dies of SIGBUS when it first touches a page for which there is no room.
 bool reserves_pages() {
-  const char* setting = std::getenv("HOSTCCL_SHM");
-  const std::string_view choice = setting != nullptr ? setting : "reserve";
-  if (choice != "reserve" && choice != "sparse") {
-    throw Error(ncclInvalidUsage, "HOSTCCL_SHM must be reserve or sparse");
-  }
-  return choice == "reserve";
+  return !is_switched("HOSTCCL_SHM", "reserve", "sparse");
 }
 
 Descriptor create_shared_file(size_t bytes) {

@@ -2,19 +2,14 @@
 
 #include <sys/stat.h>
 
-#include <cstdlib>
 #include <fstream>
 #include <string>
 
+#include "engine/hostccl/environment.h"
 #include "engine/hostccl/error.h"
 
 namespace llmbench::hostccl {
 namespace {
-
-std::string variable(const char* name, const char* fallback = "") {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : fallback;
-}
 
 // torchrun's workers inherit the variables of a launcher above it, but are not its tasks.
 bool can_start_mpi() {
