@@ -13,7 +13,7 @@
 
 #include <fmt/core.h>
 
-#include "engine/hostccl/rendezvous.h"
+#include "engine/hostccl/descriptor.h"
 #include "engine/runtime/launch/mailbox.h"
 
 namespace llmbench::engine {
