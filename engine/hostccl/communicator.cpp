@@ -1,7 +1,6 @@
 #include "engine/hostccl/communicator.h"
 
 #include <algorithm>
-#include <string_view>
 #include <vector>
 
 #include "engine/hostccl/environment.h"

@@ -1,6 +1,5 @@
 #include "engine/text/tokenizer_spec.h"
 
-#include <algorithm>
 #include <map>
 #include <stdexcept>
 #include <utility>

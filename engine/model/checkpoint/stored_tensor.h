@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <functional>
 #include <span>
-#include <string>
 
 #include "engine/device/weight_type.h"
 #include "engine/model/checkpoint/safetensors.h"

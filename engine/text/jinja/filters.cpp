@@ -1,4 +1,3 @@
-#include <algorithm>
 
 #include "engine/text/jinja/builtins.h"
 #include "engine/text/jinja/errors.h"
