@@ -82,14 +82,12 @@ void require_host_memory(const ModelConfig& config, int ranks, int local_ranks, 
   const size_t local_cache = static_cast<size_t>(std::min(cache, 0x1p60)) / ranks * local_ranks;
   const size_t needed = weights / ranks * local_ranks + local_cache;
   if (needed <= available.bytes) return;
-  throw std::runtime_error(
-      fmt::format("the model does not fit in this machine's memory: its ranks here need {} ({} "
-                  "bytes), of which "
-                  "{} is for resident_kv_blocks, and {} ({} bytes) are available, by {}. Use GPUs, "
-                  "more machines, "
-                  "or a config.json with fewer layers",
-                  describe_bytes(needed), needed, describe_bytes(local_cache),
-                  describe_bytes(available.bytes), available.bytes, available.limit));
+  throw std::runtime_error(fmt::format(
+      "the model does not fit in this machine's memory: its ranks here need {} ({} bytes), of "
+      "which {} is for resident_kv_blocks, and {} ({} bytes) are available, by {}. Use GPUs, more "
+      "machines, or a config.json with fewer layers",
+      describe_bytes(needed), needed, describe_bytes(local_cache), describe_bytes(available.bytes),
+      available.bytes, available.limit));
 }
 
 }  // namespace llmbench::engine

@@ -6,7 +6,7 @@
 
 namespace llmbench::engine {
 
-// One thread of compute, with f32 activations and hostccl for collectives.
+// A pool of threads, with f32 activations and hostccl for collectives.
 std::unique_ptr<Device> open_cpu_device(const DeviceOptions& options);
 
 }  // namespace llmbench::engine

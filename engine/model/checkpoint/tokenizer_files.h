@@ -10,8 +10,8 @@ namespace llmbench::engine {
 // For a model that has tokenizer.model and no tokenizer.json.
 constexpr const char* sentencepiece_refusal =
     "tokenizer.model is in SentencePiece's own format, which is not read. To make a "
-    "tokenizer.json, "
-    "install transformers, sentencepiece and protobuf, and run in the model's folder: python -c "
+    "tokenizer.json, install transformers, sentencepiece and protobuf, and run in the model's "
+    "folder: python -c "
     "\"from transformers import AutoTokenizer as T; T.from_pretrained('.').save_pretrained('.')\"";
 
 // Reads tokenizer.json, with tokenizer_config.json and special_tokens_map.json if they are there.
