@@ -46,6 +46,14 @@ struct Exchange {
   int64_t cancel_after = 0;      // if set, hangs up after so many token events
 };
 
+// For a stream, after each token event. One without an end would fill the memory, and never stall.
+inline void fail_if_endless(reports::RequestRecord& record) {
+  // Reasoning may not count towards the length that was asked for, and `n` multiplies it.
+  constexpr int64_t most_events_beyond_length = 1'000'000;
+  if (std::ssize(record.token_ns) - most_events_beyond_length > record.requested_tokens)
+    record.fail(reports::FailureKind::malformed, "the stream ran 1,000,000 events past its length");
+}
+
 // How prompts reach a server and its replies come back.
 class Protocol {
  public:

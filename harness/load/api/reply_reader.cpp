@@ -18,8 +18,6 @@ using Type = JsonView::Type;
 
 constexpr size_t max_reply_bytes = size_t{16} << 20;
 constexpr size_t max_error_bytes = size_t{16} << 10;
-// Reasoning may not count towards the length that was asked for, and `n` multiplies it.
-constexpr int64_t most_events_beyond_length = 1'000'000;
 constexpr int most_empty_in_a_row = 16;
 
 bool is_success(int status) {
@@ -56,8 +54,7 @@ bool ReplyReader::feed_stream(std::string_view bytes) {
   if (!events_.feed(bytes, [this](auto data, bool is_error) { read_event(data, is_error); }))
     record_.fail(FailureKind::malformed, "an event of the stream is larger than 4 MiB");
   if (!is_stream_ && body_.size() < max_error_bytes) body_ += bytes;
-  if (std::ssize(record_.token_ns) - most_events_beyond_length > record_.requested_tokens)
-    record_.fail(FailureKind::malformed, "the stream ran 1,000,000 events past its length");
+  fail_if_endless(record_);
   if (failed()) return false;
   const int64_t enough = exchange_.cancel_after;
   if (enough == 0 || ended_properly_ || std::ssize(record_.token_ns) < enough) return true;

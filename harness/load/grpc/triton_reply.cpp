@@ -28,7 +28,10 @@ bool TritonReply::take(const InferResponse& response, int64_t arrived_ns) {
   if (response.text) {
     answered_ = true;
     if (exchange_.reply) *exchange_.reply += *response.text;
-    if (!streamed_ && text_.size() < max_message_bytes) text_ += *response.text;
+    if (!streamed_ && text_.append(*response.text).size() > max_message_bytes) {
+      record.fail(FailureKind::malformed, "the reply is larger than 64 MiB");
+      return false;
+    }
   }
   // A token that is part of a character has no text, and shows only in the count.
   const bool has_token = (response.text && !response.text->empty()) || response.output_tokens > 0;
@@ -37,7 +40,8 @@ bool TritonReply::take(const InferResponse& response, int64_t arrived_ns) {
   record.token_ns.push_back(std::max(arrived_ns, record.sent_ns));
   exchange_.on_progress(1);
   if (std::ssize(record.token_ns) == exchange_.cancel_after) record.outcome = Outcome::cancelled;
-  return record.outcome != Outcome::cancelled;
+  fail_if_endless(record);
+  return record.outcome != Outcome::cancelled && record.outcome != Outcome::failed;
 }
 
 void TritonReply::finish(const Result& result) {
