@@ -185,7 +185,10 @@ class Trials : public Oracle {
       if (record_.trials.size() == 1) give_up(error.what());
       entry.outcome = Outcome::unclear;
       const std::string_view message = error.what();
-      entry.remark = reports::printable(message.substr(0, message.find(" The end of ")));
+      // What follows points into the trial's folder, which is not kept.
+      const size_t end =
+          std::min(message.find(" The end of "), message.find(" What was recorded "));
+      entry.remark = reports::printable(message.substr(0, end));
       return scenario ? std::nullopt : std::optional(Trial{Outcome::unclear});
     }
     process_.restore();

@@ -1,6 +1,8 @@
 #include "harness/run/run_scenario.h"
 
+#include <cerrno>
 #include <csignal>
+#include <system_error>
 #include <thread>
 #include <utility>
 
@@ -39,6 +41,11 @@ constexpr int patience_with_calls = 30;
 
 double seconds(Duration duration) {
   return std::chrono::duration<double>(duration).count();
+}
+
+bool is_disk_full(std::error_code error) {
+  return error == std::errc::no_space_on_device ||
+         error == std::error_condition(EDQUOT, std::generic_category());
 }
 
 bool has_fault(const reports::Report& report) {
@@ -84,6 +91,8 @@ class ScenarioRun {
     interruption_ = why;
     ending_ = Ending::interrupted;
   }
+
+  const std::filesystem::path& folder() const { return recording_.folder(); }
 
   RunResult run(const Installation& installation, std::optional<int64_t> deadline_ns) {
     on_interruption(loop_, deadline_ns, [this](Interruption why) { interrupt(why); });
@@ -387,7 +396,14 @@ RunResult run_scenario(const Scenario& scenario, const Installation& installatio
       attached ? attached->attach(options.deadline_ns, progress) : std::nullopt;
   ScenarioRun run(inputs, plan, attached ? &*attached : nullptr, folder, progress);
   if (interruption) run.interrupt(*interruption);
-  return run.run(installation, interruption ? std::nullopt : options.deadline_ns);
+  try {
+    return run.run(installation, interruption ? std::nullopt : options.deadline_ns);
+  } catch (const std::system_error& error) {
+    if (!is_disk_full(error.code())) throw;
+    throw std::runtime_error(
+        fmt::format("{}. What was recorded can be read with `llmbench analyze {}`.", error.what(),
+                    run.folder().string()));
+  }
 }
 
 }  // namespace llmbench::harness
