@@ -64,10 +64,7 @@ class OomKills {
 };
 
 std::optional<int> status_of_zombie(pid_t pid) {
-  // Whoever may not inspect a process is shown a status of zero.
-  std::error_code error;
-  std::ignore = fs::read_symlink(proc_path(pid, "cwd"), error);
-  if (error == std::errc::permission_denied) return std::nullopt;
+  if (!may_inspect(pid)) return std::nullopt;
   const std::optional<ProcessStatus> status = process_status(pid);
   if (!status || !status->has_ended()) return std::nullopt;
   return status->wait_status;
@@ -161,8 +158,7 @@ class ExitWatch::Watcher {
     for (const auto& [pid, process] : running_) {
       if (process.pidfd >= 0) continue;
       any = true;
-      const std::optional<ProcessStatus> status = process_status(pid);
-      if (!status || status->has_ended()) exits.push_back(read_exit(pid));
+      if (!is_alive(pid)) exits.push_back(read_exit(pid));
     }
     return any;
   }

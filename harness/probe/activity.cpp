@@ -21,12 +21,6 @@ bool is_stopped(const Counters& counters) {
          });
 }
 
-// To those who may not, the kernel shows 0. The same permission guards this link.
-bool may_see_exit_status(pid_t pid) {
-  char first = 0;
-  return readlink(proc_path(pid, "ns/pid").c_str(), &first, 1) > 0 || errno != EACCES;
-}
-
 }  // namespace
 
 pid_t Counters::living_thread() const {
@@ -72,7 +66,7 @@ reports::ProcessSnapshot activity_between(const Counters& first, const Counters&
       .cpu_share = share(first.status.cpu_seconds, second.status.cpu_seconds),
       .memory_growth_bytes = second.anonymous_bytes - first.anonymous_bytes,
       .io_bytes = std::max<int64_t>(0, second.io_bytes - first.io_bytes)};
-  if (second.status.has_ended() && may_see_exit_status(second.pid)) {
+  if (second.status.has_ended() && may_inspect(second.pid)) {
     const int status = second.status.wait_status;
     if (WIFSIGNALED(status))
       process.exit_signal = WTERMSIG(status);

@@ -8,11 +8,6 @@
 namespace llmbench::harness {
 namespace {
 
-pid_t parent_of(pid_t pid) {
-  const auto status = process_status(pid);
-  return status ? status->parent : 0;
-}
-
 // Programs whose children have nothing to do with each other. A shell that runs a script goes by
 // the script's name, and so is not among them.
 bool hosts_unrelated_work(pid_t pid) {

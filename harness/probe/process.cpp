@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <map>
 #include <set>
 #include <span>
@@ -104,6 +105,21 @@ std::optional<ProcessStatus> process_status(pid_t pid) {
 
 std::optional<ProcessStatus> thread_status(pid_t pid, pid_t tid) {
   return parse_status(read_proc(pid, tid, "stat"));
+}
+
+bool is_alive(pid_t pid) {
+  const std::optional<ProcessStatus> status = process_status(pid);
+  return status && !status->has_ended();
+}
+
+bool may_inspect(pid_t pid) {
+  char first = 0;
+  return readlink(proc_path(pid, "cwd").c_str(), &first, 1) > 0 || errno != EACCES;
+}
+
+pid_t parent_of(pid_t pid) {
+  const auto status = process_status(pid);
+  return status ? status->parent : 0;
 }
 
 std::vector<pid_t> children_of(pid_t parent) {

@@ -27,6 +27,13 @@ struct ProcessStatus {
 std::optional<ProcessStatus> process_status(pid_t pid);
 std::optional<ProcessStatus> thread_status(pid_t pid, pid_t tid);
 
+// False for a zombie.
+bool is_alive(pid_t pid);
+// False if the kernel refuses. It then shows a zombie's wait status as zero.
+bool may_inspect(pid_t pid);
+
+// Zero if there is no such process.
+pid_t parent_of(pid_t pid);
 std::vector<pid_t> children_of(pid_t parent);
 // Parents before their children, from `root` itself. Empty if there is no such process.
 std::vector<pid_t> descendants_of(pid_t root);

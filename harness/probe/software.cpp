@@ -5,9 +5,9 @@
 
 #include <fmt/core.h>
 
+#include "harness/probe/proc_files.h"
 #include "harness/probe/process.h"
 #include "reports/model/engines.h"
-#include "reports/model/files.h"
 
 namespace llmbench::harness {
 
@@ -17,8 +17,8 @@ std::set<std::string> identify_software(std::span<const pid_t> pids) {
     std::string name = process_name(pid);
     std::ranges::transform(name, name.begin(),
                            [](unsigned char letter) { return std::tolower(letter); });
-    const std::string mappings = reports::read_file(fmt::format("/proc/{}/maps", pid));
-    std::string arguments = reports::read_file(fmt::format("/proc/{}/cmdline", pid));
+    const std::string mappings = read_proc(pid, "maps");
+    std::string arguments = read_proc(pid, "cmdline");
     std::ranges::replace(arguments, '_', '-');  // argparse takes either
     for (const reports::KnownEngine& engine : reports::known_engines) {
       if (name.starts_with(engine.program) ||

@@ -135,8 +135,7 @@ void JobWatch::look_at_traces() {
 // The watching thread may be a moment behind, and this may be the last call before the report.
 void JobWatch::collect_exits() {
   const auto is_overdue = [this](const auto& entry) {
-    const std::optional<ProcessStatus> status = process_status(entry.second);
-    return (!status || status->has_ended()) && !unclaimed_exits_.contains(entry.second);
+    return !is_alive(entry.second) && !unclaimed_exits_.contains(entry.second);
   };
   for (const int64_t deadline_ns = now_ns() + 500'000'000;; std::this_thread::sleep_for(1ms)) {
     for (const reports::ProcessExit& exit : exits_.take_exits()) unclaimed_exits_[exit.pid] = exit;
@@ -298,10 +297,7 @@ void JobWatch::capture(const CaptureOptions& options) {
 
 // Once the job has begun to end, only a stopped process is surely as it was.
 void JobWatch::drop_what_the_signal_changed(reports::Snapshot& snapshot) const {
-  const auto has_gone = [](const auto& entry) {
-    const std::optional<ProcessStatus> status = process_status(entry.second);
-    return !status || status->has_ended();
-  };
+  const auto has_gone = [](const auto& entry) { return !is_alive(entry.second); };
   if (!has_resumed() && std::ranges::none_of(live_traces_, has_gone)) return;
   std::erase_if(snapshot.processes, [](const auto& process) { return !process.stopped; });
   snapshot.missing = {"The signal to stop reached the ranks before a snapshot could be taken."};

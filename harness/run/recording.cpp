@@ -76,9 +76,7 @@ bool is_visible(const trace::Header& header) {
 }
 
 bool has_ended(const trace::Header& header) {
-  if (!is_visible(header)) return false;
-  const std::optional<ProcessStatus> status = process_status(header.pid);
-  return !status || status->has_ended();
+  return is_visible(header) && !is_alive(header.pid);
 }
 
 std::span<const trace::LaneHeader> lanes_of(const trace::Header& header) {

@@ -34,9 +34,7 @@ using Pids = std::vector<pid_t>;
 
 // Unlike /proc, getpgid also knows the processes that are hidden from us.
 bool is_hidden(pid_t pid) {
-  std::error_code error;
-  std::ignore = fs::read_symlink(proc_path(pid, "cwd"), error);
-  return error == std::errc::permission_denied || (!process_status(pid) && getpgid(pid) >= 0);
+  return !may_inspect(pid) || (!process_status(pid) && getpgid(pid) >= 0);
 }
 
 void require_sight_of(pid_t pid, std::string_view key, const std::string& source) {
@@ -53,7 +51,7 @@ void require_sight_of(pid_t pid, std::string_view key, const std::string& source
 }
 
 bool descends_from(pid_t pid, pid_t ancestor) {
-  while (pid > 1 && pid != ancestor) pid = process_status(pid).value_or(ProcessStatus{}).parent;
+  while (pid > 1 && pid != ancestor) pid = parent_of(pid);
   return pid == ancestor;
 }
 
@@ -186,11 +184,6 @@ ServerLocation locate_around(pid_t member, const RunningServer& server) {
 }
 
 }  // namespace
-
-bool is_alive(pid_t pid) {
-  const std::optional<ProcessStatus> status = process_status(pid);
-  return status && !status->has_ended();
-}
 
 std::optional<pid_t> stranger_at(const std::string& url, const ServerLocation& location) {
   const std::optional<pid_t> owner = owner_of(parse_url(url));

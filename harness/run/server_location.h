@@ -31,6 +31,4 @@ std::optional<pid_t> stranger_at(const std::string& url, const ServerLocation& l
 // Empty unless `pid` is a file that holds one.
 std::optional<pid_t> pid_in_file(const RunningServer& server);
 
-bool is_alive(pid_t pid);
-
 }  // namespace llmbench::harness

@@ -24,7 +24,7 @@ constexpr double still_s = std::chrono::duration<double>(patient.interval).count
 
 SnapshotResult snapshot_job(pid_t pid, const std::optional<std::filesystem::path>& folder) {
   std::vector<pid_t> pids = job_of(pid);
-  if (const auto status = process_status(pid); pids.empty() || !status || status->has_ended())
+  if (pids.empty() || !is_alive(pid))
     throw std::runtime_error(fmt::format("there is no process with pid {}", pid));
   const FoundTraces traces(pids);
   for (const pid_t peer : traces.live_processes()) {
