@@ -14,6 +14,7 @@
 
 #include "harness/doctor/pci.h"
 #include "harness/probe/proc_files.h"
+#include "harness/run/provenance.h"
 #include "reports/model/files.h"
 #include "reports/model/wording.h"
 
@@ -95,15 +96,6 @@ Check check_ptrace(const fs::path& root) {
   return {"ptrace", warning,
           "Attaching to a child works, but `llmbench snapshot` may not attach to other processes.",
           "take snapshots with sudo, or " + relax_yama};
-}
-
-// As in "NVRM version: NVIDIA UNIX x86_64 Kernel Module  550.54.15  Tue Mar  5 ...".
-std::string driver_version(const fs::path& root) {
-  const std::string text = read_file(root / "proc/driver/nvidia/version");
-  for (const std::string_view word : split_at(value_of(text, "NVRM version:"))) {
-    if (leading_number(word) && word.find('.') != std::string_view::npos) return std::string(word);
-  }
-  return "";
 }
 
 Check check_driver(const fs::path& root, const std::string& version, size_t gpu_count) {

@@ -55,16 +55,6 @@ std::string field_in(const fs::path& file, std::string_view key) {
   return "";
 }
 
-// The open and the closed module word the line differently.
-std::string driver_version() {
-  const std::string line = field_in("/proc/driver/nvidia/version", "NVRM version");
-  for (const std::string_view word : split_at(line)) {
-    if (word.find('.') != npos && word.find_first_not_of("0123456789.") == npos)
-      return std::string(word);
-  }
-  return "";
-}
-
 std::string describe_cores() {
   const int64_t online = sysconf(_SC_NPROCESSORS_ONLN);
   cpu_set_t allowed;
@@ -92,7 +82,7 @@ Facts describe_versions() {
                           {"kernel", fmt::format("{} {}", system.release, system.machine)},
                           {"OS", field_in("/etc/os-release", "PRETTY_NAME")},
                           {"glibc", gnu_get_libc_version()},
-                          {"NVIDIA driver", driver_version()}});
+                          {"NVIDIA driver", driver_version("/")}});
 }
 
 Facts describe_hardware() {
@@ -196,6 +186,16 @@ std::map<std::string, int> count_gpus() {
     ++counts[field_in(gpu.path() / "information", "Model:")];
   counts.erase("");
   return counts;
+}
+
+// The open and the closed module word the line differently.
+std::string driver_version(const fs::path& root) {
+  const std::string line = field_in(root / "proc/driver/nvidia/version", "NVRM version");
+  for (const std::string_view word : split_at(line)) {
+    if (word.find('.') != npos && word.find_first_not_of("0123456789.") == npos)
+      return std::string(word);
+  }
+  return "";
 }
 
 }  // namespace llmbench::harness

@@ -1,6 +1,7 @@
 // What it takes to repeat a run. It is read from /proc and /etc alone, so it asks nothing of a GPU.
 #pragma once
 
+#include <filesystem>
 #include <map>
 #include <string>
 #include <vector>
@@ -22,5 +23,8 @@ Command command_of(pid_t pid);
 
 // By model, as the driver lists them.
 std::map<std::string, int> count_gpus();
+
+// Of NVIDIA's driver, as in "550.54.15". Empty if it is not loaded.
+std::string driver_version(const std::filesystem::path& root);
 
 }  // namespace llmbench::harness
