@@ -14,7 +14,7 @@ namespace {
 using Setup = std::map<std::string, std::string>;
 
 std::string describe(Duration duration) {
-  return fmt::format("{}s", std::chrono::duration<double>(duration).count());
+  return fmt::format("{}s", in_seconds(duration));
 }
 
 template <typename Number>

@@ -11,10 +11,6 @@ namespace {
 
 using reports::StagePlan;
 
-double seconds(Duration duration) {
-  return std::chrono::duration<double>(duration).count();
-}
-
 bool has_several_turns(const Workload& workload, const ShuffledDataset* dataset) {
   if (workload.turns && workload.turns->max == 1) return false;
   if (dataset == nullptr) return workload.turns.has_value();
@@ -41,8 +37,8 @@ void describe(const OpenLoop& load, bool chats, StagePlan& plan) {
 void describe(const Burst& load, StagePlan& plan) {
   plan.steady = false;
   if (load.every) {
-    plan.rate_per_s = load.size / seconds(*load.every);
-    plan.load = fmt::format("{} every {:g} s", load.size, seconds(*load.every));
+    plan.rate_per_s = load.size / in_seconds(*load.every);
+    plan.load = fmt::format("{} every {:g} s", load.size, in_seconds(*load.every));
   } else {
     plan.concurrency = load.size;
     plan.load = fmt::format("{} at once", load.size);
@@ -55,7 +51,7 @@ void describe_replay(const Stage& stage, const Dataset& trace, StagePlan& plan) 
   plan.load = speed == 1 ? "replay" : fmt::format("replay ×{:g}", speed);
   const Duration span(at_stage_speed(stage, *trace.conversations.back().start_ns));
   if (span.count() > 0)
-    plan.rate_per_s = static_cast<double>(trace.conversations.size() - 1) / seconds(span);
+    plan.rate_per_s = static_cast<double>(trace.conversations.size() - 1) / in_seconds(span);
 }
 
 }  // namespace

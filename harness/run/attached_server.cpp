@@ -150,11 +150,10 @@ std::optional<Interruption> AttachedServer::restart(std::optional<int64_t> deadl
                   fmt::format("{} s{}", waited / 1s, waited > 2s ? ", " + obstacle : ""));
     if (waited <= scenario_.server.startup_timeout) return;
     const char* advice = ". It must start the server in the background, and was left running";
-    fail_restart(
-        fmt::format("after server.startup_timeout ({:g} s), {}{}",
-                    std::chrono::duration<double>(scenario_.server.startup_timeout).count(),
-                    obstacle, restart_->look_for_exit() ? "" : advice),
-        is_probing);
+    fail_restart(fmt::format("after server.startup_timeout ({:g} s), {}{}",
+                             in_seconds(scenario_.server.startup_timeout), obstacle,
+                             restart_->look_for_exit() ? "" : advice),
+                 is_probing);
   });
   loop.run_until([&] { return interruption || (is_probing && link.probe().ready()); });
   return interruption;

@@ -39,10 +39,6 @@ constexpr size_t log_lines_shown = 20;
 constexpr int patience_with_slowness = 10;
 constexpr int patience_with_calls = 30;
 
-double seconds(Duration duration) {
-  return std::chrono::duration<double>(duration).count();
-}
-
 bool is_disk_full(std::error_code error) {
   return error == std::errc::no_space_on_device ||
          error == std::error_condition(EDQUOT, std::generic_category());
@@ -211,7 +207,7 @@ class ScenarioRun {
   void watch_startup() {
     const Duration waited(now_ns() - started_ns_);
     progress_.show(tree_ ? "starting the server" : "waiting for the server",
-                   fmt::format("{:.0f} s{}", seconds(waited),
+                   fmt::format("{:.0f} s{}", in_seconds(waited),
                                waited > 2s ? ", " + link_.probe().obstacle() : ""));
     if (attached_ && link_.probe().unreachable()) {
       throw std::runtime_error(
@@ -232,7 +228,7 @@ class ScenarioRun {
       if (job_) examine(Ending::stalled, is_about_the_ranks);
       if (ending_) return;
       fail_startup(fmt::format("was not ready within server.startup_timeout ({:g} s): {}",
-                               seconds(scenario_.server.startup_timeout),
+                               in_seconds(scenario_.server.startup_timeout),
                                link_.probe().obstacle()));
     }
   }

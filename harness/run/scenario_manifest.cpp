@@ -68,7 +68,7 @@ reports::Manifest make_manifest(const LoadInputs& inputs, const ServerPlan& plan
                              .name = scenario.name,
                              .server = plan.description,
                              .traced = traced,
-                             .stall_s = std::chrono::duration<double>(scenario.stall).count(),
+                             .stall_s = in_seconds(scenario.stall),
                              .gates = scenario.gates,
                              .parameter_sets = inputs.parameter_sets(),
                              .goodput = scenario.goodput,

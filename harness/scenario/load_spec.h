@@ -14,6 +14,10 @@ namespace llmbench::harness {
 
 using Duration = std::chrono::nanoseconds;
 
+constexpr double in_seconds(Duration duration) {
+  return std::chrono::duration<double>(duration).count();
+}
+
 // Drawn uniformly, both ends included.
 template <typename T>
 struct Range {

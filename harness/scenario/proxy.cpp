@@ -10,27 +10,13 @@
 #include <stdexcept>
 #include <vector>
 
+#include "harness/scenario/url.h"
 #include "harness/scenario/yaml/scalars.h"
 
 namespace llmbench::harness {
 namespace {
 
 constexpr auto npos = std::string_view::npos;
-
-std::string percent_decoded(std::string_view text) {
-  std::string decoded;
-  for (; !text.empty(); text.remove_prefix(1)) {
-    uint8_t byte = text[0];
-    if (uint8_t escaped = 0;
-        byte == '%' && text.size() >= 3 &&
-        std::from_chars(&text[1], text.data() + 3, escaped, 16).ptr == text.data() + 3) {
-      byte = escaped;
-      text.remove_prefix(2);
-    }
-    decoded += static_cast<char>(byte);
-  }
-  return decoded;
-}
 
 std::string base64(std::string_view bytes) {
   std::vector<unsigned char> text((bytes.size() + 2) / 3 * 4 + 1);

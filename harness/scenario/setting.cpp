@@ -11,6 +11,7 @@
 #include "harness/scenario/duration.h"
 #include "harness/scenario/spelling.h"
 #include "harness/scenario/yaml/scalars.h"
+#include "reports/model/wording.h"
 
 namespace llmbench::harness {
 namespace {
@@ -19,12 +20,6 @@ std::string describe(const yaml::TreeNode& node) {
   if (node.is_scalar()) return yaml::excerpt(node.text);
   if (node.is_null()) return "nothing";
   return node.is_list() ? "a list" : "a map";
-}
-
-std::string with_thousands(uint64_t number) {
-  std::string digits = std::to_string(number);
-  for (size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, ",");
-  return digits;
 }
 
 std::string_view number_text(const Setting& setting) {
@@ -75,8 +70,8 @@ uint64_t Setting::whole_number(uint64_t min, uint64_t max) const {
   }
   const auto value = to_whole_number(written);
   if (!value || *value < min || *value > max) {
-    fail_expecting(
-        fmt::format("a whole number from {} to {}", with_thousands(min), with_thousands(max)));
+    fail_expecting(fmt::format("a whole number from {} to {}", reports::with_commas(min),
+                               reports::with_commas(max)));
   }
   return *value;
 }

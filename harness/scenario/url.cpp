@@ -3,6 +3,8 @@
 #include <arpa/inet.h>
 
 #include <algorithm>
+#include <charconv>
+#include <cstdint>
 #include <stdexcept>
 
 #include "harness/scenario/yaml/scalars.h"
@@ -84,6 +86,21 @@ Url parse_url(std::string_view text) {
   std::string host = take_host(authority);
   return {std::move(host), read_port(authority, tls), read_base_path(path),
           path.ends_with("/v1") || path.ends_with("/v1/"), tls};
+}
+
+std::string percent_decoded(std::string_view text) {
+  std::string decoded;
+  for (; !text.empty(); text.remove_prefix(1)) {
+    uint8_t byte = text[0];
+    if (uint8_t escaped = 0;
+        byte == '%' && text.size() >= 3 &&
+        std::from_chars(&text[1], text.data() + 3, escaped, 16).ptr == text.data() + 3) {
+      byte = escaped;
+      text.remove_prefix(2);
+    }
+    decoded += static_cast<char>(byte);
+  }
+  return decoded;
 }
 
 }  // namespace llmbench::harness

@@ -21,4 +21,7 @@ struct Url {
 // std::invalid_argument with a message that does not repeat the URL, which may hold a secret.
 Url parse_url(std::string_view text);
 
+// A broken escape is kept as it is, as gRPC asks.
+std::string percent_decoded(std::string_view text);
+
 }  // namespace llmbench::harness

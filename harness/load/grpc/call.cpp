@@ -6,6 +6,9 @@
 
 #include <fmt/core.h>
 
+#include "harness/load/api/complaint.h"
+#include "harness/scenario/url.h"
+
 namespace llmbench::harness::grpc {
 namespace {
 
@@ -19,23 +22,11 @@ constexpr std::array status_names{
     "ABORTED",   "OUT_OF_RANGE",   "UNIMPLEMENTED",     "INTERNAL",           "UNAVAILABLE",
     "DATA_LOSS", "UNAUTHENTICATED"};
 
-std::optional<uint16_t> parse_number(std::string_view text, int base = 10) {
+std::optional<uint16_t> parse_number(std::string_view text) {
   uint16_t number = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number, base);
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
   if (error != std::errc() || end != text.end()) return std::nullopt;
   return number;
-}
-
-// gRPC asks that a broken escape be kept as it is.
-std::string percent_decoded(std::string_view text) {
-  std::string decoded;
-  for (size_t at = 0; at < text.size() && decoded.size() < max_excerpt_bytes; ++at) {
-    const bool escape = text[at] == '%' && at + 2 < text.size();
-    const auto byte = escape ? parse_number(text.substr(at + 1, 2), 16) : std::nullopt;
-    decoded += byte ? static_cast<char>(*byte) : text[at];
-    if (byte) at += 2;
-  }
-  return decoded;
 }
 
 }  // namespace
@@ -55,7 +46,7 @@ void Response::add_header(std::string_view name, std::string_view value) {
     const auto code = parse_number(value);
     status_ = code && *code < status_names.size() ? static_cast<Status>(*code) : Status::unknown;
   } else if (name == "grpc-message") {
-    status_message_ = percent_decoded(value);
+    status_message_ = percent_decoded(value).substr(0, max_excerpt_bytes);
   }
 }
 
@@ -84,9 +75,8 @@ std::optional<std::string_view> Response::next_message() {
 Result Response::result() const {
   if (status_ && status_ != Status::ok) return failure_by_status();
   if (http_status_ != 200) {
-    const bool overloaded = http_status_ == 429 || http_status_ == 503;
     return {fmt::format("HTTP {} in place of a gRPC reply", http_status_),
-            overloaded ? FailureKind::rejected : FailureKind::status};
+            is_overload_status(http_status_) ? FailureKind::rejected : FailureKind::status};
   }
   if (!is_grpc_) return {"the reply's content type is not gRPC", FailureKind::malformed};
   if (taken_ < data_.size()) return {"the reply ended in the middle of a message"};
