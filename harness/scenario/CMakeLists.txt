@@ -27,4 +27,5 @@ add_library(harness_scenario STATIC
   yaml/syntax_errors.cpp
   yaml/typography.cpp
   yaml/writer.cpp)
-target_link_libraries(harness_scenario PUBLIC reports_model PRIVATE fmt::fmt OpenSSL::Crypto yaml-cpp)
+target_link_libraries(harness_scenario
+  PUBLIC reports_model PRIVATE fmt::fmt OpenSSL::Crypto PkgConfig::utf8proc yaml-cpp)

@@ -1,11 +1,11 @@
 #include "harness/scenario/yaml/encoding.h"
 
 #include <array>
-#include <bit>
 #include <cstdint>
 #include <utility>
 
 #include <fmt/core.h>
+#include <utf8proc.h>
 
 namespace llmbench::harness::yaml {
 namespace {
@@ -51,10 +51,9 @@ std::optional<char32_t> take_wide_character(std::string_view& bytes, Encoding en
 }
 
 void append_utf8(char32_t code, std::string& text) {
-  constexpr std::array<char32_t, 4> lead{0x00, 0xC0, 0xE0, 0xF0};
-  int trailing = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-  text += static_cast<char>(lead[trailing] | code >> (6 * trailing));
-  while (trailing-- > 0) text += static_cast<char>(0x80 | (code >> (6 * trailing) & 0x3F));
+  std::array<uint8_t, 4> bytes{};
+  const auto length = utf8proc_encode_char(static_cast<int32_t>(code), bytes.data());
+  text.append(bytes.begin(), bytes.begin() + length);
 }
 
 // yaml-cpp takes a tab on a blank line, or before a comment, for indentation. YAML allows both.
@@ -71,20 +70,12 @@ void drop_idle_tabs(std::string& text, char32_t next) {
 }  // namespace
 
 std::optional<char32_t> take_character(std::string_view& text) {
-  constexpr std::array<char32_t, 5> smallest{0, 0, 0x80, 0x800, 0x10000};
-  const auto lead = static_cast<uint8_t>(text.front());
-  const auto ones = static_cast<size_t>(std::countl_one(lead));
-  const size_t length = ones == 0 ? 1 : ones;
-  if (ones == 1 || ones > 4 || length > text.size()) return std::nullopt;
-
-  char32_t code = lead & (0x7F >> ones);
-  for (char byte : text.substr(1, length - 1)) {
-    if (!is_continuation_byte(byte)) return std::nullopt;
-    code = code << 6 | (byte & 0x3F);
-  }
-  if (code < smallest[length] || !is_character(code)) return std::nullopt;
+  int32_t code = 0;
+  const auto length =
+      utf8proc_iterate(reinterpret_cast<const uint8_t*>(text.data()), std::ssize(text), &code);
+  if (length <= 0) return std::nullopt;
   text.remove_prefix(length);
-  return code;
+  return static_cast<char32_t>(code);
 }
 
 bool is_utf8(std::string_view text) {
