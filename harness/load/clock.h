@@ -1,11 +1,11 @@
 #pragma once
 
 #include <cstdint>
-#include <ctime>
 #include <functional>
 #include <utility>
 
 #include "harness/load/event_loop.h"
+#include "harness/probe/clocks.h"
 
 namespace llmbench::harness {
 
@@ -25,11 +25,7 @@ class LoopClock : public Clock {
   explicit LoopClock(EventLoop& loop) : loop_(loop) {}
 
   int64_t now_ns() const override { return harness::now_ns(); }
-  int64_t thread_cpu_ns() const override {
-    timespec time{};
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return time.tv_sec * 1'000'000'000 + time.tv_nsec;
-  }
+  int64_t thread_cpu_ns() const override { return harness::thread_cpu_ns(); }
   void at(int64_t time_ns, std::function<void()> callback) override {
     loop_.at(time_ns, std::move(callback));
   }

@@ -6,12 +6,9 @@
 #include <memory>
 #include <vector>
 
-namespace llmbench::harness {
+#include "harness/probe/clocks.h"
 
-// CLOCK_MONOTONIC, the clock of every time in a run folder.
-inline int64_t now_ns() {
-  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
+namespace llmbench::harness {
 
 // One thread's timers and sockets. It calls epoll itself because Asio, when it leaves the reading
 // to its caller, re-arms the socket with a further system call for every event.

@@ -5,14 +5,15 @@
 #include <algorithm>
 #include <csignal>
 #include <iostream>
+#include <vector>
 
 #include <fmt/core.h>
 
-#include "harness/load/event_loop.h"
 #include "harness/minimize/document.h"
 #include "harness/minimize/export.h"
 #include "harness/minimize/observation.h"
 #include "harness/minimize/search.h"
+#include "harness/probe/clocks.h"
 #include "harness/run/folder_claim.h"
 #include "harness/run/run_scenario.h"
 #include "harness/scenario/overrides.h"

@@ -15,9 +15,9 @@
 #include <span>
 #include <system_error>
 
-#include "harness/load/event_loop.h"
 #include "harness/monitor/background_thread.h"
 #include "harness/monitor/cgroup.h"
+#include "harness/probe/clocks.h"
 #include "harness/probe/proc_files.h"
 #include "harness/probe/process.h"
 #include "harness/run/launch.h"

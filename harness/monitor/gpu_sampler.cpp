@@ -7,11 +7,11 @@
 
 #include <fmt/core.h>
 
-#include "harness/load/event_loop.h"
 #include "harness/monitor/background_thread.h"
 #include "harness/monitor/gpu_users.h"
 #include "harness/monitor/nvml.h"
 #include "harness/monitor/pace.h"
+#include "harness/probe/clocks.h"
 
 namespace llmbench::harness {
 namespace {

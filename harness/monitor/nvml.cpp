@@ -8,7 +8,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "harness/load/event_loop.h"
+#include "harness/probe/clocks.h"
 
 namespace llmbench::harness {
 namespace {

@@ -2,15 +2,8 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <ctime>
 
 namespace llmbench::harness {
-
-inline int64_t thread_cpu_ns() {
-  timespec time{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
-}
 
 // When to repeat a measurement: often at first, since a run may be over in half a second, then at a
 // fixed fraction of its age, so that weeks take a few thousand. It also keeps to a share of a core.

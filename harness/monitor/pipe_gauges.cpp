@@ -7,7 +7,7 @@
 
 #include <fmt/core.h>
 
-#include "harness/load/event_loop.h"
+#include "harness/probe/clocks.h"
 #include "harness/probe/pipes.h"
 #include "harness/probe/proc_files.h"
 #include "harness/probe/process.h"

@@ -2,7 +2,7 @@
 
 #include <sys/stat.h>
 
-#include "harness/load/event_loop.h"
+#include "harness/probe/clocks.h"
 #include "harness/probe/proc_files.h"
 #include "harness/probe/process.h"
 

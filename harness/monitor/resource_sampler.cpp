@@ -5,10 +5,10 @@
 #include <condition_variable>
 #include <mutex>
 #include <set>
+#include <vector>
 
 #include <spdlog/spdlog.h>
 
-#include "harness/load/event_loop.h"
 #include "harness/monitor/background_thread.h"
 #include "harness/monitor/gpu_sampler.h"
 #include "harness/monitor/pace.h"
@@ -16,6 +16,7 @@
 #include "harness/monitor/process_gauges.h"
 #include "harness/monitor/server_metrics.h"
 #include "harness/monitor/shared_memory.h"
+#include "harness/probe/clocks.h"
 #include "harness/probe/process.h"
 
 namespace llmbench::harness {

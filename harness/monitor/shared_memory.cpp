@@ -8,8 +8,9 @@
 
 #include <algorithm>
 #include <string>
+#include <vector>
 
-#include "harness/load/event_loop.h"
+#include "harness/probe/clocks.h"
 #include "harness/probe/proc_files.h"
 
 namespace llmbench::harness {

@@ -4,10 +4,11 @@
 #include <map>
 #include <tuple>
 #include <utility>
+#include <vector>
 
-#include "harness/load/event_loop.h"
 #include "harness/monitor/background_thread.h"
 #include "harness/monitor/pace.h"
+#include "harness/probe/clocks.h"
 
 namespace llmbench::harness {
 namespace {

@@ -7,7 +7,7 @@
 #include <thread>
 #include <utility>
 
-#include "harness/load/event_loop.h"
+#include "harness/probe/clocks.h"
 #include "harness/probe/pipes.h"
 #include "harness/probe/process.h"
 #include "harness/probe/snapshot.h"

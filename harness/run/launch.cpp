@@ -8,7 +8,7 @@
 #include <csignal>
 #include <system_error>
 
-#include "harness/load/event_loop.h"
+#include "harness/probe/clocks.h"
 #include "harness/probe/process.h"
 
 namespace llmbench::harness {

@@ -4,11 +4,12 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <vector>
 
 #include <fmt/format.h>
 
-#include "harness/load/event_loop.h"
 #include "harness/monitor/background_thread.h"
+#include "harness/probe/clocks.h"
 #include "harness/scenario/yaml/scalars.h"
 
 namespace llmbench::harness {

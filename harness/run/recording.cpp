@@ -8,10 +8,11 @@
 #include <cstring>
 #include <ctime>
 #include <utility>
+#include <vector>
 
 #include <fmt/chrono.h>
 
-#include "harness/load/event_loop.h"
+#include "harness/probe/clocks.h"
 #include "harness/probe/proc_files.h"
 #include "harness/probe/process.h"
 #include "harness/run/job_share.h"

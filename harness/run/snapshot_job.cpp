@@ -1,10 +1,12 @@
 #include "harness/run/snapshot_job.h"
 
 #include <algorithm>
+#include <functional>
+#include <vector>
 
 #include <fmt/core.h>
 
-#include "harness/load/event_loop.h"
+#include "harness/probe/clocks.h"
 #include "harness/probe/process.h"
 #include "harness/probe/snapshot.h"
 #include "harness/probe/software.h"

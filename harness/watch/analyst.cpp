@@ -11,7 +11,7 @@
 
 #include <fmt/core.h>
 
-#include "harness/load/event_loop.h"
+#include "harness/probe/clocks.h"
 #include "harness/probe/proc_files.h"
 #include "harness/run/launch.h"
 #include "reports/model/json.h"

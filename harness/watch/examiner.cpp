@@ -4,7 +4,7 @@
 
 #include <spdlog/spdlog.h>
 
-#include "harness/load/event_loop.h"
+#include "harness/probe/clocks.h"
 #include "harness/watch/incidents.h"
 
 namespace llmbench::harness {

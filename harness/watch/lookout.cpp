@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "harness/load/event_loop.h"
+#include "harness/probe/clocks.h"
 
 namespace llmbench::harness {
 namespace {

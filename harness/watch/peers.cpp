@@ -5,7 +5,7 @@
 
 #include <fmt/core.h>
 
-#include "harness/load/event_loop.h"
+#include "harness/probe/clocks.h"
 #include "reports/readers/parts.h"
 
 namespace llmbench::harness {

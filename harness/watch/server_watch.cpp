@@ -8,10 +8,10 @@
 
 #include <spdlog/spdlog.h>
 
-#include "harness/load/event_loop.h"
 #include "harness/monitor/background_thread.h"
 #include "harness/monitor/pace.h"
 #include "harness/monitor/server_metrics.h"
+#include "harness/probe/clocks.h"
 #include "harness/watch/metrics_page.h"
 #include "harness/watch/server_progress.h"
 

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <csignal>
 #include <utility>
+#include <vector>
 
-#include "harness/load/event_loop.h"
+#include "harness/probe/clocks.h"
 #include "harness/watch/supervisor.h"
 
 namespace llmbench::harness {

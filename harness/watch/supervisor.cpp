@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <ctime>
 #include <utility>
+#include <vector>
 
 #include <fmt/chrono.h>
 #include <spdlog/spdlog.h>
 
-#include "harness/load/event_loop.h"
+#include "harness/probe/clocks.h"
 #include "harness/run/job_share.h"
 #include "harness/run/provenance.h"
 #include "harness/watch/disk_cap.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "harness/load/data/word_count.h"
-#include "harness/load/event_loop.h"
+#include "harness/probe/clocks.h"
 
 namespace llmbench::harness {
 namespace {
