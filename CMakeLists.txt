@@ -102,6 +102,12 @@ add_subdirectory(tools/tracer)
 install(DIRECTORY scenarios docs/schemas DESTINATION share/llmbench PATTERN __pycache__ EXCLUDE)
 install(FILES LICENSE README.md DESTINATION share/doc/llmbench)
 install(DIRECTORY docs DESTINATION share/doc/llmbench PATTERN schemas EXCLUDE)
+# So that the manual's links, and the README's commands, work where they are installed.
+install(CODE [[
+  set(manual "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/share/doc/llmbench")
+  file(CREATE_LINK ../../llmbench/scenarios "${manual}/scenarios" SYMBOLIC)
+  file(CREATE_LINK ../../../llmbench/schemas "${manual}/docs/schemas" SYMBOLIC)
+]])
 
 include(CTest)
 if(BUILD_TESTING)

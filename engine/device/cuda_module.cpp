@@ -7,12 +7,12 @@
 #include <unistd.h>
 
 #include <array>
+#include <climits>
 #include <csignal>
 #include <cstdlib>
 #include <stdexcept>
 #include <system_error>
 
-#include <climits>
 #include <fmt/core.h>
 
 namespace llmbench::engine {

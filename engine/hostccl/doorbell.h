@@ -7,9 +7,8 @@
 
 #include <atomic>
 #include <chrono>
-#include <cstdint>
-
 #include <climits>
+#include <cstdint>
 
 namespace llmbench::hostccl {
 

@@ -1,9 +1,9 @@
 #include "engine/server/openai_request.h"
 
 #include <algorithm>
+#include <climits>
 #include <random>
 
-#include <climits>
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <array>
-
 #include <climits>
+
 #include <fmt/format.h>
 
 #include "reports/model/files.h"

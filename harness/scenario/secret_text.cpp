@@ -8,6 +8,7 @@
 #include "harness/scenario/placeholders.h"
 #include "harness/scenario/secrets.h"
 #include "harness/scenario/yaml/scalars.h"
+#include "reports/model/log_secrets.h"
 
 namespace llmbench::harness {
 namespace {
@@ -44,26 +45,8 @@ std::vector<std::string> words_of(std::string_view name) {
   return words;
 }
 
-bool has_the_shape_of_a_key(std::string_view word) {
-  constexpr size_t shortest = 20;
-  const auto starts = [&](std::string_view prefix) { return word.starts_with(prefix); };
-  return word.size() >= shortest && std::ranges::any_of(word, is_upper) &&
-         std::ranges::any_of(std::initializer_list<std::string_view>{"sk-", "hf_", "nvapi-", "gsk_",
-                                                                     "ghp_", "AIza"},
-                             starts);
-}
-
 std::string_view skip(std::string_view text, std::string_view characters) {
   return text.substr(std::min(text.find_first_not_of(characters), text.size()));
-}
-
-// `rest` follows "://".
-std::string_view password_in_url(std::string_view rest) {
-  const std::string_view authority = rest.substr(0, rest.find_first_of("/ \t\n"));
-  const size_t at = authority.rfind('@');
-  if (at == npos) return {};
-  const std::string_view user = authority.substr(0, at);
-  return user.substr(user.find(':') + 1);  // with no colon, all of it is a token
 }
 
 // `rest` follows a secret's name.
@@ -170,10 +153,10 @@ void mask_in_text(std::string& text, std::vector<std::string>& found) {
         rest.substr(0, std::max<size_t>(rest.find_first_not_of(name_characters), 1));
     const std::string_view after = rest.substr(word.size());
     std::string_view secret;
-    if (has_the_shape_of_a_key(word)) {
+    if (reports::looks_like_a_key(word)) {
       secret = word;
     } else if (after.starts_with("://")) {
-      secret = password_in_url(after.substr(3));
+      secret = reports::password_of_url(after.substr(3));
     } else if (names_a_secret(word)) {
       secret = value_after(after, word.starts_with('-'));
     }

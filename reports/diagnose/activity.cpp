@@ -1,12 +1,14 @@
 #include "reports/diagnose/activity.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 #include <utility>
 
 #include <fmt/format.h>
 
 #include "reports/diagnose/calls.h"
+#include "reports/diagnose/exceptions.h"
 #include "reports/model/wording.h"
 
 namespace llmbench::reports {
@@ -122,6 +124,17 @@ Activity waiting_on_descriptors(const ProcessSnapshot& process, const ThreadSnap
   return activity;
 }
 
+Activity waiting_for_file_lock(const ProcessSnapshot& process, const ThreadSnapshot& thread) {
+  const SystemCall& call = *thread.call;
+  Activity activity = doing(CauseKind::lock_wait, process, thread, "is waiting",
+                            "find why the lock's holder does not let go of it.");
+  activity.description +=
+      " for a lock on " + (call.descriptors.empty() ? "a file" : call.descriptors[0].target);
+  if (call.lock_holder)
+    activity.description += fmt::format(" that pid {} holds", *call.lock_holder);
+  return activity;
+}
+
 std::optional<Activity> own_activity(const ProcessSnapshot& process, const ThreadSnapshot& thread) {
   if (const Descriptor* pipe = full_pipe_of(thread))
     return writing_to_full_pipe(process, thread, *pipe);
@@ -141,14 +154,10 @@ std::optional<Activity> own_activity(const ProcessSnapshot& process, const Threa
     case Waiting::for_time:
       return doing(CauseKind::sleep, process, thread,
                    thread.woke ? "is sleeping again and again" : "is asleep",
-                   "find what it sleeps for, and why that does not come.");
+                   "find what it sleeps for, and why that does not come. If the pause is meant, "
+                   "raise the stall limit.");
     case Waiting::for_file_lock:
-      return doing(
-          CauseKind::lock_wait, process, thread,
-          fmt::format("is waiting for a lock on {}{}",
-                      call.descriptors.empty() ? "a file" : call.descriptors[0].target,
-                      call.lock_holder ? fmt::format(" that pid {} holds", *call.lock_holder) : ""),
-          "find why the lock's holder does not let go of it.");
+      return waiting_for_file_lock(process, thread);
     case Waiting::for_futex: {
       Activity activity = doing(CauseKind::lock_wait, process, thread, "is waiting on a lock",
                                 "find the thread that should release it: snapshot.json has the "
@@ -203,6 +212,32 @@ std::optional<Activity> waiting_for_child(const Snapshot& snapshot, const Proces
                     describe_process(child.name, child.pid), activity->description);
   }
   return activity;
+}
+
+void add_rank_with_lock(Activity& activity, const Evidence& evidence, const Rank& waiter, int pid) {
+  for (const auto& [number, rank] : evidence.ranks) {
+    if (rank.pid != pid || rank.part != waiter.part || pid == waiter.pid) continue;
+    activity.evidence.push_back(fmt::format("Pid {} is rank {}.", pid, number));
+    activity.advice =
+        fmt::format("have rank {} let go of the lock before it makes any call that needs rank {}.",
+                    number, waiter.number);
+    return;
+  }
+}
+
+// A queue's producer may die long before its consumer runs dry. Nothing proves that it was the
+// producer, so this is no cause.
+void add_ended_thread(Activity& activity, const Rank& rank, const ThreadSnapshot& waiter) {
+  for (const RaisedException& exception : std::views::reverse(rank.exceptions)) {
+    if (exception.handler || exception.is_consequence || exception.thread == 0 ||
+        std::cmp_equal(exception.thread, waiter.tid))
+      continue;
+    if (&exception == fatal_exception(rank)) return;  // which is told as the cause
+    activity.evidence.push_back(fmt::format("Earlier, another thread of rank {} {}, and ended.",
+                                            rank.number, raising(rank, exception).description));
+    activity.advice = "see whether it waits for that thread, and let an error there end the job.";
+    return;
+  }
 }
 
 const ProcessSnapshot* find_process(const Evidence& evidence, int part, int pid) {
@@ -297,7 +332,15 @@ std::optional<Activity> activity_of(const Evidence& evidence, const Rank& rank, 
   const ThreadSnapshot* thread =
       process != nullptr ? calling_thread(*process, rank, communicator) : nullptr;
   if (thread == nullptr) return std::nullopt;
-  return activity_of(*evidence.snapshot, *process, *thread);
+  std::optional<Activity> activity = activity_of(*evidence.snapshot, *process, *thread);
+  if (!activity || !activity->cause || !thread->call) return activity;
+  const CauseKind kind = activity->cause->kind;
+  if (kind == CauseKind::lock_wait && thread->call->lock_holder) {
+    add_rank_with_lock(*activity, evidence, rank, *thread->call->lock_holder);
+  } else if (kind == CauseKind::lock_wait || kind == CauseKind::sleep) {
+    add_ended_thread(*activity, rank, *thread);
+  }
+  return activity;
 }
 
 bool listens(const std::optional<Activity>& activity) {

@@ -39,6 +39,8 @@ void remark_on_silence(const Evidence& evidence, Lines& lines) {
         " The program made none, links NCCL statically, or dropped LD_PRELOAD on its way to the "
         "ranks.";
   }
+  if (evidence.run && evidence.run->under_load())
+    lines.back() += " For a server that makes none, set `trace: false`.";
 }
 
 void remark_on_failed_calls(const Evidence& evidence, Lines& lines) {

@@ -1,6 +1,7 @@
 #include "reports/diagnose/habits.h"
 
 #include <algorithm>
+#include <tuple>
 #include <vector>
 
 namespace llmbench::reports {
@@ -156,6 +157,43 @@ std::optional<Relapse> find_relapse(Timeline past, const Call& call) {
   if (order == past.end()) return std::nullopt;
   return Relapse{*last, (*order)->signature.peer, static_cast<size_t>(run_end - past.rbegin()),
                  std::none_of(last + 1, run_end, repeated)};
+}
+
+std::optional<Detour> find_detour(const Rank& rank, int communicator) {
+  const auto is_on_it = [&](const Call& call) {
+    return call.seq > 0 && call.communicator == communicator;
+  };
+  const auto last = std::find_if(rank.calls.rbegin(), rank.calls.rend(), is_on_it);
+  if (last == rank.calls.rend()) return std::nullopt;
+  // Each stretch starts with a call on the communicator, and holds those on others that follow.
+  std::vector<std::vector<const Call*>> stretches;
+  for (const Call& call : rank.calls) {
+    if (call.seq == 0 || call.thread != last->thread) continue;
+    if (is_on_it(call)) stretches.emplace_back();
+    if (!stretches.empty()) stretches.back().push_back(&call);
+  }
+
+  const auto step = [](const Call* call) {
+    return std::tuple(call->communicator, call->signature.op, call->site);
+  };
+  const std::vector<const Call*>& current = stretches.back();
+  std::optional<Detour> detour;
+  size_t longest = 1;  // that any earlier stretch has in common with the current one
+  bool is_unanimous = true;
+  for (size_t i = 0; i + 1 < stretches.size(); ++i) {
+    const auto [ours, theirs] = std::ranges::mismatch(current, stretches[i], {}, step, step);
+    if (ours == current.end()) return std::nullopt;
+    const size_t shared = ours - current.begin();
+    if (shared < longest) continue;
+    if (shared > longest) {
+      longest = shared;
+      detour.reset();
+      is_unanimous = true;
+    }
+    is_unanimous &= theirs == stretches[i].end();
+    detour = Detour{stretches[i + 1][0], *ours, detour ? detour->precedents + 1 : 1};
+  }
+  return detour && is_unanimous && detour->precedents >= least_precedents ? detour : std::nullopt;
 }
 
 }  // namespace llmbench::reports

@@ -11,6 +11,7 @@
 #include "reports/diagnose/activity.h"
 #include "reports/diagnose/bypass.h"
 #include "reports/diagnose/exceptions.h"
+#include "reports/diagnose/habits.h"
 #include "reports/diagnose/host_stall.h"
 #include "reports/diagnose/idleness.h"
 #include "reports/diagnose/kernels.h"
@@ -255,7 +256,36 @@ class StallExplainer {
                       name.empty() ? fmt::format("communicator {}", wait.call->communicator) : name,
                       describe(wait)));
     }
+    add_detour(finding);
     return finding;
+  }
+
+  // If just one rank of a cycle left its habits, the cycle began there.
+  void add_detour(Finding& finding) const {
+    const auto is_in_cycle = [&](int rank) {
+      return std::ranges::binary_search(finding.culprits, rank);
+    };
+    std::set<std::pair<int, int>> awaited;  // ranks, with communicators
+    for (const Wait& wait : graph_.waits()) {
+      if (!is_in_cycle(wait.rank)) continue;
+      for (const int rank : wait.on) {
+        if (is_in_cycle(rank)) awaited.emplace(rank, wait.call->communicator);
+      }
+    }
+    std::map<int, Detour> detours;
+    for (const auto& [rank, communicator] : awaited) {
+      if (const auto detour = find_detour(evidence_.ranks.at(rank), communicator))
+        detours.emplace(rank, *detour);
+    }
+    if (detours.size() != 1) return;
+    const auto& [rank, detour] = *detours.begin();
+    finding.evidence.push_back(fmt::format(
+        "Rank {} left its pattern: it called {} where {} before it had called {}.", rank,
+        describe_placed_call(evidence_, *detour.made), counted(detour.precedents, "time"),
+        describe_placed_call(evidence_, *detour.due)));
+    finding.advice = fmt::format(
+        "look for a branch, an early return or an exception that took only rank {} past that call.",
+        rank);
   }
 
   // Any rank that is waited for and not seen may be holding up the others, so all are named or

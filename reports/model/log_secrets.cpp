@@ -15,13 +15,6 @@ bool belongs_in_a_name(char letter) {
          (letter >= '0' && letter <= '9') || letter == '_' || letter == '-';
 }
 
-bool looks_like_a_key(std::string_view word) {
-  constexpr size_t shortest = 20;
-  constexpr std::array prefixes{"sk-", "hf_", "nvapi-", "gsk_", "ghp_", "AIza"};
-  return word.size() >= shortest && std::ranges::any_of(word, is_capital) &&
-         std::ranges::any_of(prefixes, [&](const char* start) { return word.starts_with(start); });
-}
-
 bool introduces_a_secret(std::string_view name) {
   if (name.ends_with("_KEY") || name.ends_with("_TOKEN") || name == "--token") return true;
   std::string bare;
@@ -37,15 +30,6 @@ bool introduces_a_secret(std::string_view name) {
 
 std::string_view past(std::string_view text, std::string_view characters) {
   return text.substr(std::min(text.find_first_not_of(characters), text.size()));
-}
-
-// `rest` follows "://". With no colon, all that stands for the user is a token.
-std::string_view password_of_url(std::string_view rest) {
-  const std::string_view authority = rest.substr(0, rest.find_first_of("/ \t"));
-  const size_t at = authority.rfind('@');
-  if (at == std::string_view::npos) return {};
-  const std::string_view user = authority.substr(0, at);
-  return user.substr(user.find(':') + 1);
 }
 
 // `rest` follows a name. Of a list, this is the first item.
@@ -73,6 +57,21 @@ std::string_view value_given(std::string_view rest, bool is_flag) {
 }
 
 }  // namespace
+
+bool looks_like_a_key(std::string_view word) {
+  constexpr size_t shortest = 20;
+  constexpr std::array prefixes{"sk-", "hf_", "nvapi-", "gsk_", "ghp_", "AIza"};
+  return word.size() >= shortest && std::ranges::any_of(word, is_capital) &&
+         std::ranges::any_of(prefixes, [&](const char* start) { return word.starts_with(start); });
+}
+
+std::string_view password_of_url(std::string_view rest) {
+  const std::string_view authority = rest.substr(0, rest.find_first_of("/ \t\n"));
+  const size_t at = authority.rfind('@');
+  if (at == std::string_view::npos) return {};
+  const std::string_view user = authority.substr(0, at);
+  return user.substr(user.find(':') + 1);  // with no colon, all of it is a token
+}
 
 std::string without_secrets(std::string_view line) {
   constexpr size_t shortest = 6;  // so that "None" and "False" stay

@@ -5,11 +5,10 @@
 
 #include <array>
 #include <atomic>
+#include <climits>
 #include <cstdint>
 #include <ctime>
 #include <string_view>
-
-#include <climits>
 
 #include "reports/trace/format.h"
 

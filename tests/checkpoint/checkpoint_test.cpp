@@ -214,6 +214,7 @@ TEST_F(Folder, NamesUnsupportedAndInvalidSettings) {
       {R"("head_dim": 7)", "head_dim must be even"},
       {R"("rms_norm_eps": -1)", "rms_norm_eps must be"},
       {R"("eos_token_id": [100])", "eos_token_id must be"},
+      {R"("eos_token_id": 100)", "(vocab_size is "},
       {"oops", "damaged"},
   };
   for (const auto& [setting, cause] : causes) {

@@ -80,7 +80,8 @@ TEST_F(Installed, HoldsWhatTheManualSays) {
         "share/fish/vendor_completions.d/llmbench.fish",
         "share/llmbench/schemas/scenario.schema.json", "share/llmbench/schemas/report.schema.json",
         "share/llmbench/scenarios/pytorch/server.py", "share/doc/llmbench/LICENSE",
-        "share/doc/llmbench/docs/limits.md"})
+        "share/doc/llmbench/docs/limits.md", "share/doc/llmbench/scenarios/concurrency.yaml",
+        "share/doc/llmbench/docs/schemas/report.schema.json"})
     EXPECT_TRUE(fs::is_regular_file(root / file)) << file;
 }
 

@@ -49,7 +49,8 @@ TEST_F(SmallDisk, ThatFillsEndsTheRunAndKeepsWhatWasMeasured) {
       cat /dev/zero >filler; wait $!; echo "run: $?" >&2
       "$0" analyze run --format json)");
   EXPECT_THAT(result.err,
-              ContainsRegex("llmbench: cannot write .*: No space left on device\nrun: 2"));
+              ContainsRegex("llmbench: cannot write .*: No space left on device. What was recorded "
+                            "can be read with `llmbench analyze .*run`.\nrun: 2"));
   EXPECT_EQ(result.code, 4);
   EXPECT_GT(nlohmann::json::parse(result.out)["stages"][0]["requests"]["completed"], 0);
 }

@@ -49,6 +49,26 @@ TEST(Cause, IsFollowedThroughALockOrAChildToAFullPipe) {
   EXPECT_THAT(cause_of(job), is("missing_rank", {1}));
 }
 
+TEST(Cause, NamesTheRankThatHoldsAFilesLock) {
+  JobBuilder job = missing_rank_1();
+  job.process(1).threads = {blocked(Waiting::for_file_lock, {{.target = "/ckpt.lock"}})};
+  job.process(1).threads[0].call->lock_holder = 102;
+  EXPECT_THAT(job.finding().summary,
+              HasSubstr("in serve, server.py:61 for a lock on /ckpt.lock that pid 102 holds"));
+  EXPECT_THAT(job.finding().evidence, Contains("Pid 102 is rank 2."));
+}
+
+TEST(Cause, MentionsAThreadThatDiedBeforeTheRankRanOutOfWork) {
+  JobBuilder job = missing_rank_1();
+  job.process(1).threads = {blocked(Waiting::for_futex)};
+  job.evidence.ranks[1].exceptions = {raised_at(-1, std::nullopt)};
+  job.evidence.ranks[1].exceptions[0].thread = 7;
+  EXPECT_EQ(cause_kind(job), "lock_wait");
+  EXPECT_THAT(job.finding().evidence, Contains(HasSubstr("thread of rank 1 raised TypeError")));
+  job.evidence.ranks[1].exceptions[0].handler = in_serve;
+  EXPECT_THAT(job.finding().evidence, Not(Contains(HasSubstr("TypeError"))));
+}
+
 TEST(Cause, AStoppedRankIsBlamedWhereverItFroze) {
   for (const Progress progress : {Progress::enqueued, Progress::started}) {
     JobBuilder job = missing_rank_1();

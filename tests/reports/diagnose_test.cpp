@@ -134,6 +134,30 @@ TEST(Stall, OnlyTheRanksInACycleAreItsCulprits) {
   EXPECT_THAT(cause_of(job), is("deadlock_cycle", {1, 2}));
 }
 
+// Each step is a call on communicator 0 and one on another. In the last, rank 1 skips the first.
+Finding cycle_after(int steps, int also_skipped = -1) {
+  JobBuilder job(2);
+  job.supervise("trace", Ending::stalled);
+  const int other = job.add_communicator(job.all);
+  for (int step = 0; step < steps; ++step) {
+    if (step != also_skipped) job.call(job.all, all_reduce(), {.line = 8});
+    job.call(job.all, all_gather(), {.communicator = other, .line = 9});
+  }
+  job.call({0}, all_reduce(), {Progress::started, 0, 8});
+  return job.call({1}, all_gather(), {Progress::started, other, 9}).finding();
+}
+
+TEST(Stall, ACycleNamesTheRankThatLeftItsPatternIfThatWasNeverDoneBefore) {
+  const Finding finding = cycle_after(5);
+  EXPECT_EQ(finding.culprits, (Ranks{0, 1}));
+  EXPECT_THAT(
+      finding.evidence.back(),
+      testing::MatchesRegex("Rank 1 left its pattern: it called AllGather .* at model.py:9 "
+                            "where 4 times before it had called AllReduce .* at model.py:8."));
+  for (const Finding& unsure : {cycle_after(2), cycle_after(6, 3)})
+    EXPECT_THAT(unsure.evidence, testing::Each(HasSubstr(" waits for ")));
+}
+
 TEST(Stall, TheDeviceTellsAStuckKernelFromAStuckCollective) {
   JobBuilder job(3);
   job.supervise("trace", Ending::stalled);

@@ -11,6 +11,7 @@ namespace llmbench::cli {
 int doctor(const DoctorArguments& arguments) {
   engine::DeviceOptions device{.library_folder =
                                    harness::Installation::of_this_program().libraries};
+  device.local_ranks = arguments.ranks;
   device.kind = engine::choose_device(device, arguments.ranks);
   const auto all_reduce = [&] {
     return engine::try_all_reduce(arguments.ranks, device, arguments.timeout);

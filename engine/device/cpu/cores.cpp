@@ -3,11 +3,10 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <climits>
 #include <fstream>
 #include <set>
 #include <string>
-
-#include <climits>
 
 namespace llmbench::engine::cpu {
 namespace {

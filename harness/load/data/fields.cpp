@@ -27,7 +27,7 @@ const std::vector<Names>& known_names() {
       {Field::output_tokens,
        {"outputtokens", "outputlength", "responsetokens", "generatedtokens", "completiontokens",
         "outputlen", "outputtokenscount", "numdecodetokens", "osl", "maxcompletiontokens",
-        "maxtokens", "maxnewtokens"}},
+        "maxtokens", "maxnewtokens", "maxoutputtokens"}},
       {Field::reply, {"response", "completion", "answer", "reply"}},
       {Field::system, {"system", "systemprompt"}},
       {Field::session, {"sessionid", "conversationid", "session"}},

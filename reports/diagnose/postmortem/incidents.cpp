@@ -105,7 +105,7 @@ constexpr auto meanings = std::to_array<Meaning>(
       FindingKind::collective_stall,
       false,
       {},
-      "The files show neither which rank printed this, nor what it waited for.",
+      "The files do not show which rank was waited for.",
       nullptr},
      {Kind::engine_timeout,
       FindingKind::host_stall,
@@ -145,6 +145,8 @@ std::optional<Finding> find_incident(const Evidence& evidence, Kind kind) {
   if (!finding.culprits.empty() &&
       finding.summary.find(name_ranks(finding.culprits).substr(1)) == std::string::npos)
     finding.summary += fmt::format(" That is {}.", name_ranks(finding.culprits));
+  if (kind == Kind::gave_up && !ranks.empty())
+    finding.summary += fmt::format(" That was on {}.", name_ranks(finding.involved));
   const std::optional<int> signal = distinct[0]->signal;
   if (meaning.cause || signal)
     finding.cause = Cause{.kind = meaning.cause.value_or(CauseKind::signal), .signal = signal};

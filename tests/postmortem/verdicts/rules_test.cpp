@@ -27,6 +27,16 @@ TEST(LoggedDeaths, TheLaunchersRootCauseMayBeAVictim) {
   EXPECT_EQ(verdict_on_log(timeouts(0, 4, 2) + summary(0, -6, 500)), "missing_rank rank 2");
 }
 
+TEST(LoggedDeaths, ARankThatGaveUpIsNamedThoughNobodyIsBlamed) {
+  const char* gave_up =
+      "RuntimeError: [../third_party/gloo/gloo/transport/tcp/unbound_buffer.cc:78] Timed out "
+      "waiting 6000ms for recv operation to complete";
+  const reports::Report report =
+      report_on({{"job.log", traceback(1, gave_up) + traceback(0, lost_peer)}});
+  EXPECT_EQ(gist_of(report), "collective_stall");
+  EXPECT_EQ(report.findings.at(0).summary, "Gloo waited 6000 ms for a peer. That was on rank 1.");
+}
+
 TEST(LoggedDeaths, AnAbortWithNoWordsNamesNobody) {
   EXPECT_EQ(verdict_on_log(summary(1, -6, 501)), "dead_rank signal");
   EXPECT_EQ(verdict_on_log(summary(1, -11, 501)), "dead_rank rank 1 signal");

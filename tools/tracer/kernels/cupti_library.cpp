@@ -4,11 +4,10 @@
 #include <link.h>
 
 #include <array>
+#include <climits>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-
-#include <climits>
 
 namespace llmbench::tracer {
 namespace {

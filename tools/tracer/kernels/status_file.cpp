@@ -6,9 +6,8 @@
 
 #include <array>
 #include <cinttypes>
-#include <cstdio>
-
 #include <climits>
+#include <cstdio>
 
 #include "tools/tracer/state.h"
 

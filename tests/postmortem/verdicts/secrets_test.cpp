@@ -1,0 +1,42 @@
+#include <gmock/gmock.h>
+
+#include "reports/model/log_secrets.h"
+#include "reports/render/render.h"
+#include "tests/postmortem/verdicts/logged_job.h"
+
+namespace llmbench::test {
+namespace {
+
+TEST(LoggedSecrets, AreMaskedHoweverTheyAreGiven) {
+  const std::map<std::string, std::string> lines{
+      {"vllm serve m --api-key hunter22 --tp 2", "vllm serve m --api-key *** --tp 2"},
+      {"['x', '--api-key', 'hunter22', '-v']", "['x', '--api-key', '***', '-v']"},
+      {"A(api_key='hunter 2', hf_token=None)", "A(api_key='***', hf_token=None)"},
+      {"{'api_key': ['hunter22']}", "{'api_key': ['***']}"},
+      {R"x(api_key: Some("hunter2") })x", R"x(api_key: Some("***") })x"},
+      {"HF_TOKEN=abcdefg x", "HF_TOKEN=*** x"},
+      {"Authorization: Bearer abcdefg", "Authorization: Bearer ***"},
+      {"https://u:pw@h/x", "https://u:***@h/x"},
+      {"bad hf_AbCdEfGhIjKlMnOpQrStU.", "bad ***."},
+  };
+  for (const auto& [line, masked] : lines) EXPECT_EQ(reports::without_secrets(line), masked);
+}
+
+TEST(LoggedSecrets, AreNotSeenInProseOrInWhatIsCutShort) {
+  for (const char* line :
+       {"Missing key: model.layers", "eos_token='<|endoftext|>'", "tcp://host:1",
+        "--api-key --verbose", "", "password=", "password: '", "a://", "--token", "x://@"})
+    EXPECT_EQ(reports::without_secrets(line), line);
+}
+
+TEST(LoggedSecrets, ReachNoReport) {
+  const reports::Report report = report_on(
+      {{"job.log", traceback(1, "ValueError: refused api_key='hunter22'") + summary(1, 1, 501)}});
+  for (const std::string& text : {reports::render_text(report), reports::render_json(report)}) {
+    EXPECT_THAT(text, testing::HasSubstr("api_key='***'"));
+    EXPECT_THAT(text, testing::Not(testing::HasSubstr("hunter22")));
+  }
+}
+
+}  // namespace
+}  // namespace llmbench::test
