@@ -23,6 +23,7 @@
 #include "reports/diagnose/mismatch.h"
 #include "reports/model/wording.h"
 #include "reports/readers/inputs.h"
+#include "reports/render/plain_text.h"
 
 namespace llmbench::harness {
 namespace {
@@ -398,7 +399,7 @@ RunResult run_scenario(const Scenario& scenario, const Installation& installatio
     if (!is_disk_full(error.code())) throw;
     throw std::runtime_error(
         fmt::format("{}. What was recorded can be read with `llmbench analyze {}`.", error.what(),
-                    run.folder().string()));
+                    reports::shell_word(run.folder().string())));
   }
 }
 

@@ -333,11 +333,13 @@ std::optional<Activity> activity_of(const Evidence& evidence, const Rank& rank, 
       process != nullptr ? calling_thread(*process, rank, communicator) : nullptr;
   if (thread == nullptr) return std::nullopt;
   std::optional<Activity> activity = activity_of(*evidence.snapshot, *process, *thread);
-  if (!activity || !activity->cause || !thread->call) return activity;
-  const CauseKind kind = activity->cause->kind;
-  if (kind == CauseKind::lock_wait && thread->call->lock_holder) {
-    add_rank_with_lock(*activity, evidence, rank, *thread->call->lock_holder);
-  } else if (kind == CauseKind::lock_wait || kind == CauseKind::sleep) {
+  if (!activity || !activity->cause || activity->cause->thread != thread->tid || !thread->call)
+    return activity;
+  const SystemCall& call = *thread->call;
+  if (call.lock_holder) {
+    add_rank_with_lock(*activity, evidence, rank, *call.lock_holder);
+  } else if (call.waiting == Waiting::for_time ||
+             (call.waiting == Waiting::for_futex && !call.mutex_owner)) {
     add_ended_thread(*activity, rank, *thread);
   }
   return activity;

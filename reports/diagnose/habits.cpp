@@ -190,10 +190,14 @@ std::optional<Detour> find_detour(const Rank& rank, int communicator) {
       detour.reset();
       is_unanimous = true;
     }
-    is_unanimous &= theirs == stretches[i].end();
-    detour = Detour{stretches[i + 1][0], *ours, detour ? detour->precedents + 1 : 1};
+    const Call* next = stretches[i + 1][0];
+    is_unanimous &= theirs == stretches[i].end() && (!detour || step(next) == step(detour->due));
+    detour = Detour{next, *ours, detour ? detour->precedents + 1 : 1};
   }
-  return detour && is_unanimous && detour->precedents >= least_precedents ? detour : std::nullopt;
+  if (!detour || !is_unanimous || detour->precedents < least_precedents) return std::nullopt;
+  // A call that is new may be one that all should have made, as a first checkpoint's is.
+  const auto is_alike = [&](const Call& call) { return step(&call) == step(detour->made); };
+  return std::any_of(rank.calls.data(), detour->made, is_alike) ? detour : std::nullopt;
 }
 
 }  // namespace llmbench::reports

@@ -41,7 +41,7 @@ struct Relapse {
 std::optional<Relapse> find_relapse(Timeline past, const Call& call);
 
 // Since its last call on a communicator, a thread reached the point where it had always made the
-// next one, and made a call on another instead.
+// next one, and went on to one of its usual calls on another instead.
 struct Detour {
   const Call* due;  // as it was made the last time
   const Call* made;

@@ -262,18 +262,9 @@ class StallExplainer {
 
   // If just one rank of a cycle left its habits, the cycle began there.
   void add_detour(Finding& finding) const {
-    const auto is_in_cycle = [&](int rank) {
-      return std::ranges::binary_search(finding.culprits, rank);
-    };
-    std::set<std::pair<int, int>> awaited;  // ranks, with communicators
-    for (const Wait& wait : graph_.waits()) {
-      if (!is_in_cycle(wait.rank)) continue;
-      for (const int rank : wait.on) {
-        if (is_in_cycle(rank)) awaited.emplace(rank, wait.call->communicator);
-      }
-    }
     std::map<int, Detour> detours;
-    for (const auto& [rank, communicator] : awaited) {
+    for (const auto& [rank, communicator] : graph_.awaited_by(finding.culprits)) {
+      if (!std::ranges::binary_search(finding.culprits, rank)) continue;
       if (const auto detour = find_detour(evidence_.ranks.at(rank), communicator))
         detours.emplace(rank, *detour);
     }

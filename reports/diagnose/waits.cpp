@@ -49,6 +49,18 @@ std::span<const Wait> WaitGraph::waits_of(int rank) const {
   return std::ranges::equal_range(waits_, rank, {}, &Wait::rank);
 }
 
+std::set<std::pair<int, int>> WaitGraph::awaited_by(std::span<const int> ranks) const {
+  std::set<std::pair<int, int>> awaited;
+  std::map<int, Sweep> sweeps;  // by communicator
+  for (const int rank : ranks) {
+    for (const Wait& wait : waits_of(rank)) {
+      const int communicator = wait.call->communicator;
+      sweeps[communicator].add(wait.on, [&](int peer) { awaited.emplace(peer, communicator); });
+    }
+  }
+  return awaited;
+}
+
 std::set<int> WaitGraph::reachable_from(std::vector<int> ranks) const {
   std::set<int> reached;
   std::set<int> followed;

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "reports/diagnose/calls.h"
@@ -43,6 +44,8 @@ class WaitGraph {
   // Every rank that waits, or is waited for.
   std::vector<int> involved() const;
 
+  // Pairs of a rank and a communicator on which one of `ranks` waits for it directly.
+  std::set<std::pair<int, int>> awaited_by(std::span<const int> ranks) const;
   // Those that any of `ranks` waits for, directly or through others.
   std::set<int> reachable_from(std::vector<int> ranks) const;
 

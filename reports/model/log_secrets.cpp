@@ -34,26 +34,35 @@ std::string_view past(std::string_view text, std::string_view characters) {
 
 // `rest` follows a name. Of a list, this is the first item.
 std::string_view value_given(std::string_view rest, bool is_flag) {
+  const bool name_is_quoted = rest.find_first_of("\\\"'") == 0;
   rest = past(rest, "\\\"'");
+  const bool may_be_prose = rest.starts_with(": ");
   if (rest.starts_with('=')) {
     rest.remove_prefix(1);
-  } else if (rest.starts_with(": ") || rest.starts_with(":\"") || rest.starts_with(":\\")) {
-    rest = past(rest.substr(1), " ");
-  } else if (is_flag && (rest.starts_with(' ') || rest.starts_with(','))) {
+  } else if (may_be_prose || rest.starts_with(":\"") || rest.starts_with(":\\") ||
+             rest.starts_with(" = ")) {
+    rest = past(rest, " :=");
+  } else if ((is_flag && rest.starts_with(' ')) || (name_is_quoted && rest.starts_with(','))) {
     rest = past(rest, ", ");
   } else {
     return {};
   }
   if (rest.starts_with("Some(")) rest = rest.substr(rest.find('(') + 1);  // as Rust prints it
+  if (rest.starts_with("b'")) rest.remove_prefix(1);
   rest = past(rest, "[\\");
   const bool is_quoted = rest.starts_with('"') || rest.starts_with('\'');
   const std::string_view quote = rest.substr(0, is_quoted ? 1 : 0);
   rest.remove_prefix(quote.size());
-  for (const std::string_view scheme : {"Bearer ", "Basic "}) {
+  for (const std::string_view scheme : {"Bearer ", "bearer ", "Basic ", "Token "}) {
     if (rest.starts_with(scheme)) rest.remove_prefix(scheme.size());
   }
   if (rest.starts_with("--")) return {};
-  return rest.substr(0, rest.find_first_of(is_quoted ? quote : " \t,&;|)]}\"'"));
+  const std::string_view value =
+      rest.substr(0, rest.find_first_of(is_quoted ? quote : " \t,&;|)]}\"'"));
+  // As in "--api-key: expected one argument".
+  const bool starts_a_sentence =
+      may_be_prose && !is_quoted && past(rest, "abcdefghijklmnopqrstuvwxyz").starts_with(' ');
+  return starts_a_sentence ? "" : value;
 }
 
 }  // namespace
@@ -85,7 +94,8 @@ std::string without_secrets(std::string_view line) {
     if (looks_like_a_key(word)) {
       secret = word;
     } else if (rest.starts_with("://")) {
-      secret = password_of_url(rest.substr(3));
+      // A log's URL is often inside JSON, and an image's digest follows an "@" too.
+      if (word != "docker") secret = password_of_url(rest.substr(3, rest.find('"') - 3));
     } else if (length > 0) {
       const std::string_view value = value_given(rest, word.starts_with("--"));
       if (value.size() >= shortest && introduces_a_secret(word)) secret = value;

@@ -42,9 +42,9 @@ TEST(Dataset, ReadsOpenAiMessagesAndBatches) {
 TEST(Dataset, ReadsPromptsUnderVllmsAndAiperfsKeys) {
   EXPECT_EQ(outcome(R"({"prompt": "A", "output_tokens": 10, "max_tokens": 99}
                        {"text": "B", "output_length": "12.0", "image": null}
-                       {"texts": ["C"]}
+                       {"texts": ["C"], "max_output_tokens": 7}
                        {"text_input": "D", "input_length": 5})"),
-            "(A > 10) | (B > 12) | (C) | (D)");
+            "(A > 10) | (B > 12) | (C > 7) | (D)");
   EXPECT_EQ(outcome(R"(["A", "B"])"), "(A) | (B)");
 }
 

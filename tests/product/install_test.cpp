@@ -85,6 +85,25 @@ TEST_F(Installed, HoldsWhatTheManualSays) {
     EXPECT_TRUE(fs::is_regular_file(root / file)) << file;
 }
 
+TEST_F(Installed, AsATarballNeedsOnlyTheCAndCppRuntimesOfUbuntu2204) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  GTEST_SKIP() << "a sanitized build is not shipped";
+#endif
+  const char* script = R"(set -e; mkdir "$2/unpacked"; cd "$2/unpacked"
+      tarball=$("$0" "$1" "$2"); tar -xf "$tarball" --strip-components 1
+      bin/llmbench --version >&2; cat needs
+      ldd bin/llmbench | awk '/=>/ && !/lib.runtime/ { print $1 }')";
+  const Finished result = run_program(
+      {"bash", "-c", script, LLMBENCH_SOURCE_DIR "/tools/llmbench/package.sh", build_dir, root});
+  ASSERT_EQ(result.code, 0) << result.err;
+  const size_t first_line = result.out.find('\n') + 1;
+  EXPECT_THAT(result.out.substr(first_line),
+              testing::MatchesRegex("(lib(c|m|resolv|stdc\\+\\+|gcc_s)\\.so\\.[0-9]\n)+"));
+  if (read_file("/etc/debian_version").starts_with("12.")) {
+    EXPECT_EQ(result.out.substr(0, first_line), "GLIBC_2.34 and GLIBCXX_3.4.30\n");
+  }
+}
+
 TEST_F(Installed, ExplainsAHangFromAnyPathToAnOrdinaryUserWhoMayNotTrace) {
   Words command{root / "bin/llmbench", "run",
                 root / "share/llmbench/scenarios/faults/stdin-prompt.yaml", "--out", out};

@@ -50,7 +50,7 @@ TEST_F(SmallDisk, ThatFillsEndsTheRunAndKeepsWhatWasMeasured) {
       "$0" analyze run --format json)");
   EXPECT_THAT(result.err,
               ContainsRegex("llmbench: cannot write .*: No space left on device. What was recorded "
-                            "can be read with `llmbench analyze .*run`.\nrun: 2"));
+                            "can be read with `llmbench analyze .*run.?`.\nrun: 2"));
   EXPECT_EQ(result.code, 4);
   EXPECT_GT(nlohmann::json::parse(result.out)["stages"][0]["requests"]["completed"], 0);
 }

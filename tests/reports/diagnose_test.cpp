@@ -158,6 +158,16 @@ TEST(Stall, ACycleNamesTheRankThatLeftItsPatternIfThatWasNeverDoneBefore) {
     EXPECT_THAT(unsure.evidence, testing::Each(HasSubstr(" waits for ")));
 }
 
+TEST(Stall, ACallThatIsMadeForTheFirstTimeIsNoDetour) {
+  JobBuilder job(2);
+  job.supervise("trace", Ending::stalled);
+  const int other = job.add_communicator(job.all);
+  for (int step = 0; step < 5; ++step) job.call(job.all, all_reduce(), {.line = 8});
+  job.call({0}, all_gather(), {Progress::started, other, 9});
+  job.call({1}, all_reduce(), {Progress::started, 0, 8});
+  EXPECT_THAT(job.finding().evidence, testing::Each(HasSubstr(" waits for ")));
+}
+
 TEST(Stall, TheDeviceTellsAStuckKernelFromAStuckCollective) {
   JobBuilder job(3);
   job.supervise("trace", Ending::stalled);

@@ -145,8 +145,8 @@ std::optional<Finding> find_incident(const Evidence& evidence, Kind kind) {
   if (!finding.culprits.empty() &&
       finding.summary.find(name_ranks(finding.culprits).substr(1)) == std::string::npos)
     finding.summary += fmt::format(" That is {}.", name_ranks(finding.culprits));
-  if (kind == Kind::gave_up && !ranks.empty())
-    finding.summary += fmt::format(" That was on {}.", name_ranks(finding.involved));
+  if (kind == Kind::gave_up && !distinct[0]->ranks.empty())
+    finding.summary += fmt::format(" That was on {}.", name_ranks(distinct[0]->ranks));
   const std::optional<int> signal = distinct[0]->signal;
   if (meaning.cause || signal)
     finding.cause = Cause{.kind = meaning.cause.value_or(CauseKind::signal), .signal = signal};

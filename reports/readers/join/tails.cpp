@@ -5,8 +5,6 @@
 
 #include <fmt/format.h>
 
-#include "reports/model/log_secrets.h"
-
 namespace llmbench::reports::join {
 namespace {
 
@@ -45,7 +43,6 @@ size_t story_of(const LogFile& file) {
 
 void Tails::add(const LogFile& file, std::vector<std::string> lines) {
   if (lines.empty() || kept_.contains(file.path)) return;
-  for (std::string& line : lines) line = without_secrets(line);
   const size_t story = story_of(file);
   kept_.emplace(file.path, Kept{story, std::move(lines)});
   ++tallies_[story].seen;

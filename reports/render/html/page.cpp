@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "reports/model/log_secrets.h"
 #include "reports/model/wording.h"
 #include "reports/render/html/sections.h"
 #include "reports/render/plain_text.h"
@@ -130,8 +131,10 @@ Html log_ends(const Evidence& evidence, const Report& report) {
   }
   const Listing listing = list_some(logs.size(), most_logs, "log", [&](size_t at) {
     const LogTail& log = *logs[at];
+    std::vector<std::string> lines = log.lines;
+    for (std::string& line : lines) line = without_secrets(line);
     return folded(markup("<code>{}</code>, last {}", log.file, counted(log.lines.size(), "line")),
-                  markup(R"(<div class="tail">{}</div>)", preformatted(log.lines)),
+                  markup(R"(<div class="tail">{}</div>)", preformatted(lines)),
                   report.verdict != Verdict::pass && at < most_open_logs);
   });
   return markup("{}{}", listing.items, listing.remark);
