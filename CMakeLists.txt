@@ -67,6 +67,8 @@ if(LLMBENCH_SANITIZE)
   add_link_options("$<${sanitized}:-fsanitize=${LLMBENCH_SANITIZE}>")
   # Asio uses fences, of which GCC warns that ThreadSanitizer does not model them.
   add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-tsan>)
+  # Instrumented code makes GCC see uninitialized values in std::optional that are not there.
+  add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-maybe-uninitialized>)
 endif()
 
 find_package(Threads REQUIRED)

@@ -89,12 +89,12 @@ TEST_F(Installed, AsATarballNeedsOnlyTheCAndCppRuntimesOfUbuntu2204) {
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
   GTEST_SKIP() << "a sanitized build is not shipped";
 #endif
+  const char* package = LLMBENCH_SOURCE_DIR "/tools/llmbench/package.sh";
   const char* script = R"(set -e; mkdir "$2/unpacked"; cd "$2/unpacked"
       tarball=$("$0" "$1" "$2"); tar -xf "$tarball" --strip-components 1
       bin/llmbench --version >&2; cat needs
       ldd bin/llmbench | awk '/=>/ && !/lib.runtime/ { print $1 }')";
-  const Finished result = run_program(
-      {"bash", "-c", script, LLMBENCH_SOURCE_DIR "/tools/llmbench/package.sh", build_dir, root});
+  const Finished result = run_program({"bash", "-c", script, package, build_dir, root});
   ASSERT_EQ(result.code, 0) << result.err;
   const size_t first_line = result.out.find('\n') + 1;
   EXPECT_THAT(result.out.substr(first_line),
