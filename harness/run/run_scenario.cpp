@@ -276,9 +276,17 @@ class ScenarioRun {
     loop_.run_until([&] { return ending_ || load_->finished(); });
     if (!ending_) look_for_exits();
     if (!ending_) ending_ = Ending::completed;
-    if (ending_ == Ending::exited) {
-      std::this_thread::sleep_for(tick);  // for the others that go with the first
+    if (ending_ == Ending::exited) await_other_exits();
+  }
+
+  // Others go with the first. A rank that is asked to stop may dismiss its workers well before.
+  void await_other_exits() {
+    const int64_t deadline_ns = now_ns() + Duration(5s).count();
+    for (bool more_may_follow = true; more_may_follow && now_ns() < deadline_ns;) {
+      std::this_thread::sleep_for(tick);
       look_for_exits();
+      more_may_follow =
+          server_ && all_exits_were_clean_ && !launcher_exit_ && job_->is_rank(server_->root());
     }
   }
 
@@ -298,6 +306,7 @@ class ScenarioRun {
 
   void record_death(const reports::ProcessExit& exit) {
     recording_.writer().process_exited(exit);
+    all_exits_were_clean_ &= exit.code == 0;
     ending_ = ending_.value_or(Ending::exited);
   }
 
@@ -369,6 +378,7 @@ class ScenarioRun {
   int64_t started_ns_ = now_ns();
   int64_t last_look_ns_ = 0;
   std::optional<reports::ProcessExit> launcher_exit_;
+  bool all_exits_were_clean_ = true;
   std::vector<reports::ProcessExit> startup_exits_;
   int64_t limits_examined_ = 0;  // of the present silence
   std::optional<Ending> ending_;

@@ -113,6 +113,21 @@ std::vector<const Rank*> deserters_of(const Evidence& evidence, const WaitGraph&
   return deserters;
 }
 
+// The server's own process, if it was asked to stop and all other ranks left in good order. It
+// waits for them, so it is the last to go.
+const Rank* dismisser_of(const Evidence& evidence, const std::vector<const Rank*>& ended) {
+  if (!evidence.run->under_load() || ended.size() < evidence.ranks.size()) return nullptr;
+  const Rank* server = nullptr;
+  for (const Rank* rank : ended) {
+    if (rank->pid == evidence.run->root_pid) {
+      server = rank;
+    } else if (rank->exit->code != 0) {
+      return nullptr;
+    }
+  }
+  return server != nullptr && suspicion_of(*server) == Suspicion::asked_to_stop ? server : nullptr;
+}
+
 std::vector<const Rank*> first_to_end(const Evidence& evidence, const CallIndex& index,
                                       const WaitGraph& graph) {
   std::vector<const Rank*> ended;
@@ -120,6 +135,7 @@ std::vector<const Rank*> first_to_end(const Evidence& evidence, const CallIndex&
     if (rank.exit && is_fault(evidence, index, graph, rank)) ended.push_back(&rank);
   }
   if (ended.empty()) return {};
+  if (const Rank* server = dismisser_of(evidence, ended)) return {server};
   const auto keep_best = [&](auto merit) {
     const auto best = merit(*std::ranges::max_element(ended, {}, merit));
     std::erase_if(ended, [&](const Rank* rank) { return merit(rank) < best; });

@@ -11,6 +11,11 @@ namespace llmbench::test {
 namespace {
 
 constexpr int all_reduces_in_a_step = 9;
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+constexpr const char* stall_limit = "watchdog.stall=6s";  // a full batch takes seconds
+#else
+constexpr const char* stall_limit = "watchdog.stall=1s";
+#endif
 
 // What every trial draws: the rank count, a rank, a moment and a load.
 class Draw {
@@ -21,7 +26,7 @@ class Draw {
 
   Trial on(const std::string& scenario, std::vector<std::string> settings = {}) {
     settings.push_back(fmt::format("workload.seed={}", between(0, 1'000'000)));
-    settings.emplace_back("watchdog.stall=1s");
+    settings.emplace_back(stall_limit);
     return {.scenario = scenario, .settings = settings};
   }
 

@@ -179,8 +179,7 @@ TEST_P(OnRank, MemoryLeaksThereAlone) {
 }
 
 TEST_P(OnRank, ACrashIsARealSignal) {
-  RunningServer server(flags("crash", "request=2"),
-                       {"env", "ASAN_OPTIONS=handle_segv=0", "TSAN_OPTIONS=handle_segv=0"});
+  RunningServer server(flags("crash", "request=2"));
   complete(server, 1);
   const InFlight last(server, {body(1)});
   if (GetParam() == 0) {
@@ -310,9 +309,7 @@ TEST(Faults, ASmallDevShmFailsAtOnceOrIfUnreservedAtTheFirstRequest) {
       "sh",
       "-c",
       R"(mount -t tmpfs -o size=256k tmpfs /dev/shm && exec env "$@")",
-      "sh",
-      "ASAN_OPTIONS=handle_sigbus=0",
-      "TSAN_OPTIONS=handle_sigbus=0"};
+      "sh"};
   const auto with = [&](const std::vector<std::string>& more) {
     std::vector<std::string> words = small_shm;
     words.insert(words.end(), more.begin(), more.end());

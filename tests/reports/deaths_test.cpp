@@ -25,6 +25,17 @@ TEST(Death, TheRankThatRaisedIsBlamedAndNotThoseWhoseCallsThenFailed) {
   EXPECT_EQ(cause_kind(job), "gpu_error");
 }
 
+TEST(Death, AServerThatDismissedItsWorkersIsNamedHoweverLongItTookToGo) {
+  JobBuilder job(3);
+  job.supervise("run", Ending::exited).root_pid = 100;
+  run_steps(job, 2);
+  for (auto& [number, rank] : job.evidence.ranks)
+    rank.exit = {.pid = rank.pid, .time_ns = number == 0 ? 3 * second : second, .code = 0};
+  EXPECT_THAT(cause_of(job), is("dead_rank", {0}));
+  job.evidence.ranks[2].exit = {.pid = 102, .time_ns = 0, .signal = SIGTERM};
+  EXPECT_THAT(cause_of(job), is("dead_rank", {2}));
+}
+
 TEST(Death, ARankThatLeftEarlyIsBlamedThoughItSucceeded) {
   JobBuilder job = missing_rank_1();
   job.supervise("trace", Ending::exited);

@@ -11,6 +11,12 @@
 
 namespace llmbench::test {
 
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+constexpr bool is_sanitized = true;
+#else
+constexpr bool is_sanitized = false;
+#endif
+
 bool eventually(const std::function<bool()>& condition) {
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(1);
   while (!condition()) {
@@ -29,6 +35,13 @@ Process::Process(const std::vector<std::string>& argv, const Environment& added,
                  const std::string& input) {
   // env(1) applies the variables, so that a preload goes only into the program itself.
   std::vector<std::string> words{"env"};
+  if (is_sanitized) {
+    // Tests go by how a program dies and by the memory that it keeps, which sanitizers would
+    // change.
+    const std::string options = "handle_segv=0:handle_sigbus=0";
+    words.push_back("TSAN_OPTIONS=" + options);
+    words.push_back("ASAN_OPTIONS=" + options + ":quarantine_size_mb=1");
+  }
   for (const auto& [name, value] : added) words.emplace_back(name).append("=").append(value);
   words.insert(words.end(), argv.begin(), argv.end());
   std::vector<char*> pointers;

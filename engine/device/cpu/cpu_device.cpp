@@ -79,7 +79,7 @@ class CpuDevice final : public Device {
   }
 
   void upload(void* to, const void* from, size_t bytes) override {
-    launch("copy", [=] { std::memcpy(to, from, bytes); });
+    if (bytes > 0) launch("copy", [=] { std::memcpy(to, from, bytes); });
   }
   void download(void* to, const void* from, size_t bytes) override { upload(to, from, bytes); }
 

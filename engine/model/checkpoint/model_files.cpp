@@ -44,7 +44,7 @@ ModelFile as_text(ModelFile file) {
 
 bool ModelFile::copy(std::string_view part, std::byte* to) const {
   if (!descriptor) {
-    std::memcpy(to, part.data(), part.size());
+    if (!part.empty()) std::memcpy(to, part.data(), part.size());
     return true;
   }
   while (!part.empty()) {
