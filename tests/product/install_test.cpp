@@ -114,7 +114,8 @@ TEST_F(Installed, ExplainsAHangFromAnyPathToAnOrdinaryUserWhoMayNotTrace) {
   }
   const Finished result = std::async(std::launch::async, [&] {
                             refuse_ptrace();
-                            return run_program(command);
+                            // LeakSanitizer needs ptrace.
+                            return run_program(command, {{"LSAN_OPTIONS", "detect_leaks=0"}});
                           }).get();
   ASSERT_EQ(result.code, 3) << result.err;
   EXPECT_EQ(root_cause()["kind"], "missing_rank");
