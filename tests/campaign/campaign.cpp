@@ -101,14 +101,24 @@ Score try_one(const Trial& trial, const std::string& label, const fs::path& keep
   return result;
 }
 
+// Null if it can be tried here.
+const char* why_not(const Trial& trial) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  if (trial.detail == "rss") return "a sanitizer's own memory grows on every rank";
+#endif
+  if (trial.kind == "shm_exhausted" && run_program({"unshare", "-Urm", "true"}).code != 0)
+    return "user namespaces are refused here";
+  return nullptr;
+}
+
 // Returns the number that were wrong.
 int try_all(const char* group, Trial (*make)(uint64_t, int), uint64_t seed, int count,
             const fs::path& keep_in) {
   std::map<Score, int> scores;
   for (int number = 0; number < count; ++number) {
     const Trial trial = make(seed, number);
-    if (trial.kind == "shm_exhausted" && run_program({"unshare", "-Urm", "true"}).code != 0) {
-      std::cout << "skipped, since user namespaces are refused here: " << trial.name << '\n';
+    if (const char* reason = why_not(trial)) {
+      std::cout << "skipped, since " << reason << ": " << trial.name << '\n';
     } else {
       ++scores[try_one(trial, fmt::format("{}-{}", group, number), keep_in)];
     }
