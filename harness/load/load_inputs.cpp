@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include "harness/load/search.h"
+#include "reports/model/wording.h"
 
 namespace llmbench::harness {
 namespace {
@@ -38,6 +39,29 @@ std::optional<uint64_t> most_chats(const Stage& stage) {
   return stage.requests;
 }
 
+// Whether a reply's length is left to the dataset, with the default to fall back on.
+bool takes_reply_lengths(const Workload& workload) {
+  const auto gives_none = [](const auto& part) { return !part.output_tokens; };
+  return !workload.output_tokens_given &&
+         (workload.mix.empty() || std::ranges::any_of(workload.mix, gives_none));
+}
+
+// A column under a name that is not known is ignored, which would otherwise go unnoticed.
+void note_missing_reply_lengths(Dataset& data, int default_tokens) {
+  uint64_t missing = 0;
+  for (const Conversation& conversation : data.conversations) {
+    missing += std::ranges::count_if(conversation.turns, [](const Turn& turn) {
+      return turn.output_tokens == 0 && turn.recorded_reply.empty();
+    });
+  }
+  if (missing == 0) return;
+  std::string note = fmt::format(
+      "The dataset has no reply length for {}, so {} tokens are asked for. Name its column "
+      "`output_tokens`, or set that key in the scenario.",
+      reports::counted(missing, "turn"), default_tokens);
+  if (std::ranges::count(data.notes, note) == 0) data.notes.push_back(std::move(note));
+}
+
 }  // namespace
 
 LoadInputs::LoadInputs(const Scenario& scenario)
@@ -60,6 +84,8 @@ const ShuffledDataset* LoadInputs::load_dataset(const Stage& stage) {
     throw std::runtime_error(fmt::format(
         "{}: it has no timestamps to replay; name it as the dataset, and give a rate", file));
   }
+  if (takes_reply_lengths(stage.workload))
+    note_missing_reply_lengths(data, stage.workload.output_tokens.max);
   return &entry->second;
 }
 

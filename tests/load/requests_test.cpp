@@ -201,6 +201,21 @@ stages: [{requests: 2}, {requests: 2, turns: 1}])",
   EXPECT_EQ(load.prompts[1].output_tokens, 3);
 }
 
+TEST(Dataset, ThatLacksReplyLengthsIsNotedUnlessTheScenarioHasThem) {
+  const auto notes_on = [](const std::string& stages, const std::string& rows) {
+    const Simulation load("workload: {dataset: '{dir}/d.csv'}\nstages: " + stages,
+                          {{"d.csv", rows}});
+    return load.inputs().datasets().begin()->second.data.notes;
+  };
+  const std::string misnamed = "prompt,reply_size\na,1\nb,2\n";
+  EXPECT_THAT(notes_on("[{requests: 1}, {requests: 1}]", misnamed),
+              ElementsAre(HasSubstr("no reply length for 2 turns, so 32 tokens")));
+  EXPECT_THAT(notes_on("[{requests: 1}]", "prompt,output_tokens\na,1\nb,\n"),
+              ElementsAre(HasSubstr("for 1 turn,")));
+  EXPECT_THAT(notes_on("[{requests: 1}]", "prompt,answer\na,b\n"), ElementsAre());
+  EXPECT_THAT(notes_on("[{requests: 1, output_tokens: 9}]", misnamed), ElementsAre());
+}
+
 TEST(Dataset, WithoutTimesCannotBeReplayed) {
   EXPECT_THAT([] { Simulation("stages: [{replay: '{dir}/d.csv'}]", four_rows); },
               testing::ThrowsMessage<std::runtime_error>(HasSubstr("d.csv: it has no timestamps")));

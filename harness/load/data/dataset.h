@@ -31,7 +31,7 @@ struct Dataset {
 
   std::vector<Conversation> conversations;  // never empty; by start, or as in the file
   std::string digest;                       // of the above, and so not of how the file was saved
-  std::vector<std::string> notes;           // sentences on rows that were passed over
+  std::vector<std::string> notes;           // sentences on what was passed over or assumed
 
   bool is_timed() const { return conversations.front().start_ns.has_value(); }
 };
