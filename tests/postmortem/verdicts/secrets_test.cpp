@@ -14,6 +14,13 @@ TEST(LoggedSecrets, AreMaskedHoweverTheyAreGiven) {
       {"['x', '--api-key', 'hunter22', '-v']", "['x', '--api-key', '***', '-v']"},
       {"A(api_key='hunter 2', hf_token=None)", "A(api_key='***', hf_token=None)"},
       {"{'api_key': ['hunter22']}", "{'api_key': ['***']}"},
+      {"A(api_key=['ab', 'hunter22'], m='x')", "A(api_key=['***', '***'], m='x')"},
+      {R"({"api_key":["hunter22","hunter 3"],"m":"x"})", R"({"api_key":["***","***"],"m":"x"})"},
+      {"{'api_key': 'hunter22', 'model': 'x'}", "{'api_key': '***', 'model': 'x'}"},
+      {"api_key=['hunter22', 'hunt", "api_key=['***', '***"},
+      {"--api-key hunter22 hunter33 --tp 2", "--api-key *** *** --tp 2"},
+      {"['--api-key', 'hunter22', 'hunter33', '-v']", "['--api-key', '***', '***', '-v']"},
+      {"--api-key hunter22 org/llama-3 failed", "--api-key *** org/llama-3 failed"},
       {R"x(api_key: Some("hunter2") })x", R"x(api_key: Some("***") })x"},
       {"api_key = 'hunter22'", "api_key = '***'"},
       {"authorization: bearer hunter22", "authorization: bearer ***"},
@@ -30,8 +37,8 @@ TEST(LoggedSecrets, AreNotSeenInProseOrInWhatIsCutShort) {
   for (const char* line :
        {"Missing key: model.layers", "eos_token='<|endoftext|>'", "tcp://host:1",
         "--api-key --verbose", "", "password=", "password: '", "a://", "--token", "x://@",
-        "argument --api-key: expected one argument", "docker://ubuntu@sha256:12",
-        R"({"url":"http://host:8000","user":"a@b"})"})
+        "api_key=[None]", "password: [Errno 2]", "argument --api-key: expected one argument",
+        "docker://ubuntu@sha256:12", R"({"url":"http://host:8000","user":"a@b"})"})
     EXPECT_EQ(reports::without_secrets(line), line);
 }
 
