@@ -9,7 +9,7 @@ namespace llmbench::reports {
 
 // What to set, so that the next hang names its culprit.
 constexpr const char* capture_advice =
-    "start the job on each machine with `llmbench trace -- COMMAND`; or set "
+    "start the job on each machine with `llmbench trace -- COMMAND`; or, with NCCL, set "
     "TORCH_NCCL_TRACE_BUFFER_SIZE=2000 TORCH_NCCL_DUMP_ON_TIMEOUT=1 "
     "TORCH_NCCL_DEBUG_INFO_TEMP_FILE=/a/folder/that/lasts/rank_ and analyze that folder with every "
     "machine's log.";
