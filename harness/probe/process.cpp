@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <map>
 #include <set>
@@ -80,10 +81,10 @@ std::string_view python_script(Arguments arguments) {
 std::string_view script_of(std::string_view program, Arguments arguments) {
   const std::string_view family = program.substr(0, program.find_first_of("0123456789"));
   if (family == "python" || family == "pypy") return python_script(arguments);
-  static const std::set<std::string_view> others{"bash", "dash", "node", "perl",
-                                                 "ruby", "sh",   "zsh"};
-  const bool names_script =
-      others.contains(family) && !arguments.empty() && !arguments[0].starts_with('-');
+  // No static object: a snapshot that ran out of time may still be here as the process exits.
+  constexpr std::array others{"bash", "dash", "node", "perl", "ruby", "sh", "zsh"};
+  const bool names_script = std::ranges::find(others, family) != others.end() &&
+                            !arguments.empty() && !arguments[0].starts_with('-');
   return names_script ? file_name(arguments[0]) : "";
 }
 

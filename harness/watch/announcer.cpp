@@ -106,7 +106,7 @@ Announcer::Announcer(std::optional<std::filesystem::path> termination_log)
 }
 
 Announcer::~Announcer() {
-  spdlog::default_logger()->sinks() = outbox_->replaced_sinks;
+  spdlog::default_logger()->sinks() = std::exchange(outbox_->replaced_sinks, {});
   outbox_->close();
 }
 

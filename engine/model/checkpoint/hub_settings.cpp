@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cstdlib>
 #include <fstream>
@@ -24,11 +25,18 @@ std::string variable(std::initializer_list<const char*> names, const std::string
   return fallback;
 }
 
+std::string home_of_account() {
+  passwd entry{};
+  passwd* found = nullptr;
+  std::array<char, 16'384> strings{};
+  getpwuid_r(getuid(), &entry, strings.data(), strings.size(), &found);
+  return found != nullptr ? found->pw_dir : ".";
+}
+
 fs::path path_variable(std::initializer_list<const char*> names, const fs::path& fallback) {
   std::string path = variable(names, fallback);
   if (!path.starts_with("~/")) return path;
-  const passwd* user = getpwuid(getuid());
-  return path.replace(0, 1, variable({"HOME"}, user != nullptr ? user->pw_dir : "."));
+  return path.replace(0, 1, variable({"HOME"}, home_of_account()));
 }
 
 bool is_offline() {
