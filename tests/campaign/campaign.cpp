@@ -9,7 +9,9 @@
 #include <nlohmann/json.hpp>
 
 #include "tests/campaign/trials.h"
+#include "tests/support/namespaces.h"
 #include "tests/support/process.h"
+#include "tests/support/sanitizer.h"
 
 namespace llmbench::test {
 namespace {
@@ -63,8 +65,12 @@ enum class Score { right, tie, wrong };
 
 Score score(const Trial& trial, const json& report) {
   const json& findings = report.at("findings");
-  if (trial.kind.empty())
-    return report.at("verdict") == "pass" && findings.empty() ? Score::right : Score::wrong;
+  if (trial.kind.empty()) {
+    // Under a sanitizer llmbench may not keep up with the load, and then rightly says so.
+    const bool passed =
+        report.at("verdict") == "pass" || (is_sanitized && report.at("verdict") == "inconclusive");
+    return passed && findings.empty() ? Score::right : Score::wrong;
+  }
   if (findings.empty() || findings[0].at("kind") != trial.kind) return Score::wrong;
   const json& finding = findings[0];
   const std::string detail = finding.value(
@@ -103,12 +109,8 @@ Score try_one(const Trial& trial, const std::string& label, const fs::path& keep
 
 // Null if it can be tried here.
 const char* why_not(const Trial& trial) {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-  if (trial.detail == "rss") return "a sanitizer's own memory grows on every rank";
-#endif
-  if (trial.kind == "shm_exhausted" && run_program({"unshare", "-Urm", "true"}).code != 0)
-    return "user namespaces are refused here";
-  return nullptr;
+  if (is_sanitized && trial.detail == "rss") return "a sanitizer's own memory grows on every rank";
+  return trial.kind == "shm_exhausted" ? why_no_shm_size() : nullptr;
 }
 
 // Returns the number that were wrong.

@@ -7,15 +7,14 @@
 
 #include <fmt/core.h>
 
+#include "tests/support/sanitizer.h"
+
 namespace llmbench::test {
 namespace {
 
 constexpr int all_reduces_in_a_step = 9;
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-constexpr const char* stall_limit = "watchdog.stall=6s";  // a full batch takes seconds
-#else
-constexpr const char* stall_limit = "watchdog.stall=1s";
-#endif
+// Under a sanitizer a full batch takes seconds.
+constexpr const char* stall_limit = is_sanitized ? "watchdog.stall=6s" : "watchdog.stall=1s";
 
 // What every trial draws: the rank count, a rank, a moment and a load.
 class Draw {

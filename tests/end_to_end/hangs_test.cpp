@@ -8,6 +8,7 @@
 #include <gmock/gmock.h>
 
 #include "tests/end_to_end/run_command.h"
+#include "tests/support/namespaces.h"
 
 namespace llmbench::test {
 namespace {
@@ -31,8 +32,7 @@ class FaultScenario : public RunCommand {
 };
 
 TEST_F(FaultScenario, ASmallShmGivesTheSpaceNeededAndTheSizeToUse) {
-  if (run_program({"unshare", "-Urm", "true"}).code != 0)
-    GTEST_SKIP() << "user namespaces are refused here";
+  if (const char* reason = why_no_shm_size()) GTEST_SKIP() << reason;
   const json finding = diagnosis_of("shm-sigbus");
   EXPECT_EQ(finding["kind"], "shm_exhausted");
   EXPECT_EQ(finding["cause"]["signal"], SIGBUS);
@@ -46,8 +46,7 @@ TEST_F(FaultScenario, ASmallShmGivesTheSpaceNeededAndTheSizeToUse) {
 }
 
 TEST_F(FaultScenario, AShmTooSmallToStartInIsDiagnosedToo) {
-  if (run_program({"unshare", "-Urm", "true"}).code != 0)
-    GTEST_SKIP() << "user namespaces are refused here";
+  if (const char* reason = why_no_shm_size()) GTEST_SKIP() << reason;
   EXPECT_EQ(diagnosis_of("shm-sigbus", {"server.shm_size=64KiB"})["kind"], "shm_exhausted");
 }
 

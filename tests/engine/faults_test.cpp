@@ -13,6 +13,7 @@
 #include <gtest/gtest.h>
 
 #include "tests/engine/server.h"
+#include "tests/support/sanitizer.h"
 
 namespace llmbench::test {
 namespace {
@@ -330,9 +331,7 @@ TEST(Faults, ASmallDevShmFailsAtOnceOrIfUnreservedAtTheFirstRequest) {
 }
 
 TEST(NoFault, ResourcesStayFlat) {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-  GTEST_SKIP() << "a sanitizer holds on to freed memory";
-#endif
+  if (is_sanitized) GTEST_SKIP() << "a sanitizer holds on to freed memory";
   const RunningServer server({"--tp=2"});
   const std::vector<pid_t> ranks = ranks_of(server.process);
   const auto usage = [&] {
@@ -352,9 +351,7 @@ TEST(NoFault, ResourcesStayFlat) {
 }
 
 TEST(NoFault, APrefixCacheThatFillsTakesNoMemory) {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-  GTEST_SKIP() << "a sanitizer holds on to freed memory";
-#endif
+  if (is_sanitized) GTEST_SKIP() << "a sanitizer holds on to freed memory";
   const RunningServer server({"--tp=2"});
   const pid_t worker = server.workers().at(0);
   const auto fill = [&](int first_token, int prompts) {

@@ -3,6 +3,7 @@
 
 #include <gmock/gmock.h>
 
+#include "tests/support/namespaces.h"
 #include "tests/support/process.h"
 
 namespace llmbench::test {
@@ -60,8 +61,7 @@ class Bundle : public testing::Test {
 };
 
 TEST_F(Bundle, WorksOnABareMachineAndSaysThatItCheckedNothing) {
-  if (run_program({"unshare", "-Urm", "true"}).code != 0)
-    GTEST_SKIP() << "user namespaces are refused here";
+  if (const char* reason = why_no_mount_namespace()) GTEST_SKIP() << reason;
   const Finished checked = on_bare_machine({root / "gpu-check", "--out", out});
   EXPECT_EQ(checked.code, 4) << checked.err;
   EXPECT_THAT(checked.out, ContainsRegex("skipped .* Speed.Of7bAgainstMemoryBandwidth"));

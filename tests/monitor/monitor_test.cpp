@@ -25,6 +25,7 @@
 #include "reports/readers/resource_log.h"
 #include "tests/monitor/forked_server.h"
 #include "tests/support/process.h"
+#include "tests/support/sanitizer.h"
 
 namespace llmbench::harness {
 namespace {
@@ -303,9 +304,9 @@ TEST_F(Sampling, CountsAnonymousMemoryDescriptorsAndThreads) {
   sampler.sample_now();
 
   EXPECT_GE(growth(series_of(Resource::rss, server.pid())), 32 * mebibyte);
-#ifndef __SANITIZE_THREAD__
-  EXPECT_LT(growth(series_of(Resource::rss, server.pid())), 64 * mebibyte);
-#endif
+  if (!test::has_thread_sanitizer) {
+    EXPECT_LT(growth(series_of(Resource::rss, server.pid())), 64 * mebibyte);
+  }
   const ResourceSeries descriptors = series_of(Resource::fds, server.pid());
   EXPECT_EQ(growth(descriptors), 1);
   EXPECT_EQ(descriptors.limit, 200);

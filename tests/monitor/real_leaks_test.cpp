@@ -14,6 +14,7 @@
 #include "reports/readers/resource_log.h"
 #include "tests/monitor/forked_server.h"
 #include "tests/support/files.h"
+#include "tests/support/sanitizer.h"
 
 namespace llmbench::reports {
 namespace {
@@ -50,9 +51,7 @@ void* touched(size_t bytes) {
 }
 
 TEST(RealProcess, LeaksEachResource) {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-  GTEST_SKIP() << "a sanitizer adds memory of its own";
-#endif
+  if (test::is_sanitized) GTEST_SKIP() << "a sanitizer adds memory of its own";
   const Leak memory = leak_of(observe([] { touched(512 << 10); }));
   EXPECT_EQ(memory.resource, Resource::rss);
   EXPECT_NEAR(memory.per_request, 512 << 10, 50 << 10);

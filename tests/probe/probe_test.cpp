@@ -22,6 +22,7 @@
 #include "harness/probe/thread_image.h"
 #include "reports/render/snapshot.h"
 #include "tests/probe/support.h"
+#include "tests/support/namespaces.h"
 #include "tests/support/refuse_ptrace.h"
 #include "tests/support/socket.h"
 
@@ -180,9 +181,7 @@ TEST_F(Probe, ResolvesAProgramThatWasDeleted) {
 }
 
 TEST_F(Probe, ResolvesAProgramInAnotherMountNamespace) {
-  if (test::run_program({"unshare", "-Urm", "mount", "-t", "tmpfs", "none", folder_.path()}).code !=
-      0)
-    GTEST_SKIP() << "this machine does not let users mount in a namespace";
+  if (const char* reason = test::why_no_mount_namespace()) GTEST_SKIP() << reason;
   start(R"(w feed | unshare -Urm sh -c 'D="${G%/*}" && mount -t tmpfs none "$D" &&
            cp "$W" "$D/inside" && exec "$D/inside" read "$G"')");
   const pid_t pid = await("read", SYS_read);

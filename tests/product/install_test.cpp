@@ -7,6 +7,7 @@
 
 #include "tests/end_to_end/run_folder.h"
 #include "tests/support/refuse_ptrace.h"
+#include "tests/support/sanitizer.h"
 
 namespace llmbench::test {
 namespace {
@@ -86,9 +87,7 @@ TEST_F(Installed, HoldsWhatTheManualSays) {
 }
 
 TEST_F(Installed, AsATarballNeedsOnlyTheCAndCppRuntimesOfUbuntu2204) {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-  GTEST_SKIP() << "a sanitized build is not shipped";
-#endif
+  if (is_sanitized) GTEST_SKIP() << "a sanitized build is not shipped";
   const char* package = LLMBENCH_SOURCE_DIR "/tools/llmbench/package.sh";
   const char* script = R"(set -e; mkdir "$2/unpacked"; cd "$2/unpacked"
       tarball=$("$0" "$1" "$2"); tar -xf "$tarball" --strip-components 1

@@ -6,6 +6,8 @@
 #include <gmock/gmock.h>
 
 #include "tests/end_to_end/run_command.h"
+#include "tests/support/namespaces.h"
+#include "tests/support/sanitizer.h"
 
 namespace llmbench::test {
 namespace {
@@ -22,8 +24,7 @@ const std::string nccl_job = build_dir / "tests/tracer/nccl_job";
 class SmallDisk : public RunCommand {
  protected:
   void SetUp() override {
-    if (run_program({"unshare", "-Urm", "true"}).code != 0)
-      GTEST_SKIP() << "user namespaces are refused here";
+    if (const char* reason = why_no_mount_namespace()) GTEST_SKIP() << reason;
   }
 
   // The script starts on the disk. It has llmbench as $0, and the scenario as $1.
@@ -76,9 +77,7 @@ TEST_F(SmallDisk, ThatIsReadOnlyCanBeAnalysedButNotWritten) {
 }
 
 TEST_F(RunCommand, WithFewDescriptorsACommandWorksOrSaysWhyNot) {
-#ifdef __SANITIZE_ADDRESS__
-  GTEST_SKIP() << "the sanitizers need descriptors of their own";
-#endif
+  if (has_address_sanitizer) GTEST_SKIP() << "the sanitizers need descriptors of their own";
   ASSERT_EQ(run(concurrency, {brief}).code, 0);
   const fs::path again = scratch / "again";
   for (const int limit : {8, 12, 66}) {

@@ -9,13 +9,9 @@
 #include <system_error>
 #include <thread>
 
-namespace llmbench::test {
+#include "tests/support/sanitizer.h"
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-constexpr bool is_sanitized = true;
-#else
-constexpr bool is_sanitized = false;
-#endif
+namespace llmbench::test {
 
 bool eventually(const std::function<bool()>& condition) {
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(1);
@@ -38,9 +34,14 @@ Process::Process(const std::vector<std::string>& argv, const Environment& added,
   if (is_sanitized) {
     // Tests go by how a program dies and by the memory that it keeps, which sanitizers would
     // change.
-    const std::string options = "handle_segv=0:handle_sigbus=0";
-    words.push_back("TSAN_OPTIONS=" + options);
-    words.push_back("ASAN_OPTIONS=" + options + ":quarantine_size_mb=1");
+    const auto extend = [&](const std::string& name, const char* more) {
+      const char* given = std::getenv(name.c_str());
+      words.push_back(name + "=handle_segv=0:handle_sigbus=0:" + more + ":" +
+                      (given != nullptr ? given : ""));
+    };
+    extend("ASAN_OPTIONS", "quarantine_size_mb=1");
+    // Many programs are killed, and so never give the exit status that tells of a race.
+    extend("TSAN_OPTIONS", "halt_on_error=1");
   }
   for (const auto& [name, value] : added) words.emplace_back(name).append("=").append(value);
   words.insert(words.end(), argv.begin(), argv.end());

@@ -18,6 +18,7 @@
 #include "reports/readers/traces.h"
 #include "reports/trace/reader.h"
 #include "tests/support/process.h"
+#include "tests/support/sanitizer.h"
 
 namespace llmbench::test {
 namespace {
@@ -320,9 +321,8 @@ TEST_F(Tracer, AnUnrulyProgramSeesNoDifference) {
 
 TEST_F(Tracer, TheLoaderAnswersAsItWouldWithoutIt) {
   std::vector<std::string> argv{programs / "loader_job", programs / "libprivate_user.so"};
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
-  argv.push_back(programs / "libhostccl_user.so");  // a second NCCL, if a plain program can load it
-#endif
+  // A second NCCL, if a plain program can load it.
+  if (!is_sanitized) argv.push_back(programs / "libhostccl_user.so");
   const std::string other = programs / "libother_preload.so";
   const Finished plain = run_program(argv, {{"LD_PRELOAD", other}});
   EXPECT_THAT(plain.out, HasSubstr("page size 4097\ndefault scope: found 0, error 1\n"));

@@ -12,6 +12,7 @@
 #include "harness/probe/proc_files.h"
 #include "harness/probe/process.h"
 #include "tests/support/process.h"
+#include "tests/support/sanitizer.h"
 
 namespace llmbench::test {
 namespace {
@@ -186,8 +187,10 @@ TEST(CommandProcess, ItsOwnFailedWritesHarmNobody) {
 TEST(CommandProcess, TheCommandInheritsWhatItWouldHaveAndNothingOfOurs) {
   const Words caller = Words{"sh", "-c", R"(exec "$@" 7</dev/null <&-)", "sh"} +
                        Words{"env", "--ignore-signal=CHLD,HUP,PIPE", "--block-signal=USR1,TERM"};
+  // glibc takes signal 33 in a process that has a thread, as ThreadSanitizer's have.
+  const char* masks = has_thread_sanitizer ? R"(^Sig(Blk|Ign).*\K.{8}$)" : "^Sig(Blk|Ign).*";
   for (const Words& command :
-       {Words{"grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status"}, Words{"ls", "/proc/self/fd"}}) {
+       {Words{"grep", "-Po", masks, "/proc/self/status"}, Words{"ls", "/proc/self/fd"}}) {
     const Finished relayed = run_program(caller + wrap + command);
     EXPECT_EQ(relayed.code, 0) << relayed.err;
     EXPECT_EQ(relayed.out, run_program(caller + command).out);

@@ -7,6 +7,7 @@
 
 #include "reports/trace/reader.h"
 #include "tests/end_to_end/run_folder.h"
+#include "tests/support/namespaces.h"
 
 namespace llmbench::test {
 namespace {
@@ -142,8 +143,7 @@ TEST_F(Supervision, SigtermAfterAReloadStillFindsAHang) {
 }
 
 TEST_F(Supervision, AFullDiskHidesNoHangAndStopsNoStart) {
-  if (run_program({"unshare", "--map-root-user", "--mount", "true"}).code != 0)
-    GTEST_SKIP() << "namespaces are not permitted here";
+  if (const char* reason = why_no_mount_namespace()) GTEST_SKIP() << reason;
   const char* script = R"sh(mount -t tmpfs -o size=120m tmpfs "$2" && cd "$2" || exit
       "$0" trace --out run --stall 3s --on-fault kill -- "$1" missing &
       until [ "$(du -sm run | cut -f 1)" -ge 74 ]; do :; done
