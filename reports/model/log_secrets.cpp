@@ -125,7 +125,7 @@ std::string without_secrets(std::string_view line) {
     } else if (length > 0) {
       const std::string_view value = value_given(rest, word.starts_with("--"));
       if (!value.empty() && introduces_a_secret(word)) {
-        const std::string_view between(rest.data(), value.data());
+        const std::string_view between = rest.substr(0, value.data() - rest.data());
         const bool opens_a_list =
             between.find('[') != std::string_view::npos && !between.ends_with('[');
         if (opens_a_list || value.size() >= shortest_secret) secret = value;

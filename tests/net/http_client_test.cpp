@@ -78,13 +78,13 @@ TEST(HttpClient, ReportsBrokenFramingByKind) {
 }
 
 TEST(HttpClient, KeepsItsConnectionAndCarriesMoreThanASocketHolds) {
+  std::string body;
+  for (int number = 0; body.size() < 12'000'000; ++number) body += std::to_string(number);
   const TestServer server(echo_requests);
   EventLoop loop;
   HttpClient client(loop, parse_url(server.url() + "/base"), {{"user-agent", "mine"}});
   EXPECT_EQ(call(loop, client).body, "GET /base/path HTTP/1.1\r\nHost: " + server.url("127.0.0.1") +
                                          "\r\nAccept: */*\r\nuser-agent: mine\r\n\r\n");
-  std::string body;
-  for (int number = 0; body.size() < 12'000'000; ++number) body += std::to_string(number);
   for (int turn = 0; turn < 2; ++turn) EXPECT_TRUE(call(loop, client, body).body.ends_with(body));
   EXPECT_EQ(server.connections(), 1);
 }

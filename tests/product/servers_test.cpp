@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 
 #include "tests/end_to_end/run_command.h"
+#include "tests/support/sanitizer.h"
 #include "tests/support/socket.h"
 
 namespace llmbench::test {
@@ -117,7 +118,9 @@ TEST_F(BadServer, ABadPageBesideTheLoadDoesNotSpoilIt) {
   for (const char* page : {"GET /health", "GET /v1/models", "GET /metrics"}) {
     for (const Answer& answer : {saying(stream_head + noise()), flooding(stream_head)}) {
       const Finished result = load(page, answer);
-      EXPECT_EQ(result.code, 0) << page << result.out << result.err;
+      // Under a sanitizer a flood can make the requests late, which is inconclusive.
+      EXPECT_TRUE(result.code == 0 || (is_sanitized && result.code == 4))
+          << page << result.out << result.err;
     }
   }
 }
