@@ -284,8 +284,9 @@ struct HttpServer::Parts {
 
 HttpServer::HttpServer(const std::string& host, int port) : parts_(std::make_unique<Parts>()) {
   try {
+    const std::string name = host == "localhost" ? "127.0.0.1" : host;  // even with no /etc/hosts
     const tcp::endpoint endpoint = *tcp::resolver(parts_->io)
-                                        .resolve(host, std::to_string(port), tcp::resolver::passive)
+                                        .resolve(name, std::to_string(port), tcp::resolver::passive)
                                         .begin();
     parts_->acceptor.open(endpoint.protocol());
     parts_->acceptor.set_option(tcp::acceptor::reuse_address(true));

@@ -7,12 +7,12 @@
 #include <array>
 #include <fstream>
 #include <iomanip>
-#include <memory>
 #include <set>
 #include <stdexcept>
 
 #include <fmt/core.h>
 
+#include "harness/load/net/tcp_channel.h"
 #include "harness/probe/proc_files.h"
 #include "harness/probe/process.h"
 #include "harness/probe/snapshot.h"
@@ -93,17 +93,19 @@ std::optional<fs::path> folder_used_by(const Pids& pids) {
 
 // Those that belong to this machine, which are the ones that a socket can be bound to.
 std::set<std::string> own_addresses_of(const std::string& host) {
-  const addrinfo hints{.ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  if (getaddrinfo(host.c_str(), nullptr, &hints, &found) != 0) return {};
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> list(found, freeaddrinfo);
+  std::vector<Address> found;
+  try {
+    found = resolve(host, "0");
+  } catch (const std::runtime_error&) {
+    return {};
+  }
   std::set<std::string> addresses;
-  for (const addrinfo* entry = found; entry != nullptr; entry = entry->ai_next) {
-    const OwnedFd probe(socket(entry->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  for (const Address& entry : found) {
+    const sockaddr* address = entry.get();
+    const OwnedFd probe(socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
     std::array<char, NI_MAXHOST> text{};
-    if (bind(probe.get(), entry->ai_addr, entry->ai_addrlen) == 0 &&
-        getnameinfo(entry->ai_addr, entry->ai_addrlen, text.data(), text.size(), nullptr, 0,
-                    NI_NUMERICHOST) == 0)
+    if (bind(probe.get(), address, entry.size) == 0 &&
+        getnameinfo(address, entry.size, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST) == 0)
       addresses.emplace(text.data());
   }
   return addresses;

@@ -76,6 +76,33 @@ TEST_F(SmallDisk, ThatIsReadOnlyCanBeAnalysedButNotWritten) {
     EXPECT_THAT(result.err, HasSubstr("Read-only file system\n" + command + ": 2"));
 }
 
+TEST_F(RunCommand, LocalhostNeedsNoHostsFile) {
+  if (const char* reason = why_no_mount_namespace()) GTEST_SKIP() << reason;
+  const fs::path knows_no_name = scratch.write("nsswitch.conf", "hosts: none\n");
+  const std::vector<std::string> bare{
+      "unshare",    "-Urm", "sh", "-c", R"(mount --bind "$0" /etc/nsswitch.conf && exec "$@")",
+      knows_no_name};
+  const auto there = [&](std::vector<std::string> argv) {
+    argv.insert(argv.begin(), bare.begin(), bare.end());
+    return argv;
+  };
+  ASSERT_EQ(run_program(there({"getent", "hosts", "localhost"})).code, 2);
+
+  const Process server(there({llmbench_program, "serve", "--host=localhost", "--port=0"}));
+  int port = 0;
+  ASSERT_TRUE(eventually([&] {
+    const std::string log = server.err();
+    const size_t url = log.find("http://");
+    if (url == std::string::npos || !log.ends_with('\n')) return false;
+    port = std::stoi(log.substr(log.find(':', url + std::size("http:")) + 1));
+    return true;
+  })) << server.err();
+  const Finished result =
+      run_program(there({llmbench_program, "run", concurrency, "--out", out, "--set", brief,
+                         "--set", fmt::format("server={{url: 'http://localhost:{}'}}", port)}));
+  EXPECT_EQ(result.code, 0) << result.out << result.err;
+}
+
 TEST_F(RunCommand, WithFewDescriptorsACommandWorksOrSaysWhyNot) {
   if (has_address_sanitizer) GTEST_SKIP() << "the sanitizers need descriptors of their own";
   ASSERT_EQ(run(concurrency, {brief}).code, 0);

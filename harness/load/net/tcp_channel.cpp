@@ -64,8 +64,10 @@ bool Address::is_routable() const {
 std::vector<Address> resolve(const std::string& host, const std::string& port) {
   const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
-  if (const int error = getaddrinfo(host.c_str(), port.c_str(), &hints, &found); error != 0)
-    throw std::runtime_error("cannot resolve " + host + ": " + gai_strerror(error));
+  int error = getaddrinfo(host.c_str(), port.c_str(), &hints, &found);
+  // A bare root or image has no /etc/hosts. With no name, the answer is the loopback addresses.
+  if (error != 0 && host == "localhost") error = getaddrinfo(nullptr, port.c_str(), &hints, &found);
+  if (error != 0) throw std::runtime_error("cannot resolve " + host + ": " + gai_strerror(error));
   std::vector<Address> addresses;
   for (const addrinfo* entry = found; entry != nullptr; entry = entry->ai_next) {
     addresses.push_back({.size = entry->ai_addrlen});
