@@ -55,11 +55,10 @@ void note_missing_reply_lengths(Dataset& data, int default_tokens) {
     });
   }
   if (missing == 0) return;
-  std::string note = fmt::format(
+  data.notes.push_back(fmt::format(
       "The dataset has no reply length for {}, so {} tokens are asked for. Name its column "
       "`output_tokens`, or set that key in the scenario.",
-      reports::counted(missing, "turn"), default_tokens);
-  if (std::ranges::count(data.notes, note) == 0) data.notes.push_back(std::move(note));
+      reports::counted(missing, "turn"), default_tokens));
 }
 
 }  // namespace
@@ -84,7 +83,7 @@ const ShuffledDataset* LoadInputs::load_dataset(const Stage& stage) {
     throw std::runtime_error(fmt::format(
         "{}: it has no timestamps to replay; name it as the dataset, and give a rate", file));
   }
-  if (takes_reply_lengths(stage.workload))
+  if (takes_reply_lengths(stage.workload) && checked_for_reply_lengths_.insert(file).second)
     note_missing_reply_lengths(data, stage.workload.output_tokens.max);
   return &entry->second;
 }

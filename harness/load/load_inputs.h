@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -54,6 +55,7 @@ class LoadInputs {
   const Scenario& scenario_;
   PromptWriter writer_;
   std::map<std::string, ShuffledDataset> datasets_;  // by file
+  std::set<std::string> checked_for_reply_lengths_;
   ParameterSets sets_;
   std::vector<StageInputs> stages_;
 };
