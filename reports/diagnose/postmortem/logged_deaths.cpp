@@ -215,8 +215,11 @@ std::optional<Finding> find_own_failure(const Evidence& evidence) {
 }
 
 std::optional<Finding> find_unexplained_exit(const Evidence& evidence) {
-  const std::vector<Death> deaths = surest_deaths(evidence);
+  std::vector<Death> deaths = surest_deaths(evidence);
   if (deaths.empty()) return std::nullopt;
+  // In a job that stalled, an abort beside another rank's exit is likely to be a watchdog's.
+  const auto was_aborted = [](const Death& death) { return death.rank->exit->signal == SIGABRT; };
+  if (evidence.stalled() && !was_aborted(deaths[0])) std::erase_if(deaths, was_aborted);
   Finding finding = explain(evidence, deaths);
   const Rank& first = *deaths[0].rank;
   const bool was_waited_for = std::ranges::any_of(evidence.ranks, [&](const auto& entry) {

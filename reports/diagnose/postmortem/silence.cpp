@@ -54,6 +54,7 @@ class SilenceExplainer {
     for (const auto& [number, rank] : evidence.ranks) {
       if (rank.timeout_origin) waiting_.insert(number);
     }
+    launchers_logs_ = find_launchers_logs();
   }
 
   Finding explain() const {
@@ -80,6 +81,19 @@ class SilenceExplainer {
     const auto rank = evidence_.ranks.find(number);
     return rank != evidence_.ranks.end() && !job_.has_dumps && rank->second.exit &&
            rank->second.exit->signal == SIGABRT && !rank->second.outlived_a_timeout;
+  }
+
+  // An abort without its timeout shows that some ranks' lines are lost. To be named in a file that
+  // has exits and no timeouts is then no sign that a rank's own lines are here.
+  std::set<uint32_t> find_launchers_logs() const {
+    std::set<uint32_t> files;
+    bool has_lost_lines = false;
+    for (const auto& [number, rank] : evidence_.ranks) {
+      if (rank.exit_origin) files.insert(rank.exit_origin.file);
+      has_lost_lines |= !rank.timeout_origin && may_have_timed_out(number);
+    }
+    for (const auto& [number, rank] : evidence_.ranks) files.erase(rank.timeout_origin.file);
+    return has_lost_lines ? files : std::set<uint32_t>{};
   }
 
   bool is_whole(const Communicator& group) const {
@@ -204,9 +218,14 @@ class SilenceExplainer {
     });
   }
 
+  bool was_heard(int number) const {
+    return sight_of(evidence_, number) == Sight::messages &&
+           !launchers_logs_.contains(evidence_.ranks.at(number).last_heard.file);
+  }
+
   std::optional<Finding> blame_silent(std::vector<int> suspects) const {
     const auto outlived = [&](int rank) { return outlived_a_timeout(rank); };
-    const auto is_heard = [&](int rank) { return sight_of(evidence_, rank) == Sight::messages; };
+    const auto is_heard = [&](int rank) { return was_heard(rank); };
     const auto convicts = [&] {
       if (std::ranges::all_of(suspects, outlived) &&
           (suspects.size() <= waiting_.size() || all_wait_in_the_world()))
@@ -318,6 +337,7 @@ class SilenceExplainer {
   const CallIndex& index_;
   const WaitGraph& graph_;
   const Postmortem& job_;
+  std::set<uint32_t> launchers_logs_;
   std::set<int> waiting_;
   std::vector<const Wait*>
       last_waits_;  // that need no rank that was seen; one per communicator or peer

@@ -69,9 +69,38 @@ void rank_by_layout(std::vector<Witness>& witnesses, const JobShape& stated) {
   }
 }
 
+bool has_ended(const Witness& witness) {
+  return std::ranges::any_of(witness.statements, [](const Statement& statement) {
+    return std::holds_alternative<Ended>(statement.content);
+  });
+}
+
+// The logs in which a launcher tells of a worker's end. Each launcher reports on its own machine,
+// and containers give out the same pids on all.
+class Launchers {
+ public:
+  explicit Launchers(const std::vector<Witness>& witnesses) {
+    for (const Witness& witness : witnesses) {
+      if (witness.identity.local_rank && witness.identity.pid && has_ended(witness))
+        logs_.insert(witness.episode);
+    }
+  }
+
+  bool are_several() const { return logs_.size() > 1; }
+  bool set_apart(const Witness& one, const Witness& other) const {
+    return one.episode != other.episode && logs_.contains(one.episode) &&
+           logs_.contains(other.episode);
+  }
+
+ private:
+  std::set<const Episode*> logs_;
+};
+
 // A number that means something on one machine, such as a pid, and what ranked witnesses say of it.
 class LocalNames {
  public:
+  explicit LocalNames(const std::vector<Witness>& witnesses) : launchers_(witnesses) {}
+
   void add(const Witness& witness, int name, int value) {
     for (const Scope& scope : scopes_of(witness)) {
       Entry& entry = entries_.try_emplace({scope, name}, Entry{value, &witness}).first->second;
@@ -86,7 +115,7 @@ class LocalNames {
       if (entry == entries_.end()) continue;
       const Witness& other = *entry->second.witness;
       const bool is_elsewhere =
-          are_apart(witness.identity, other.identity) || have_two_launchers(witness, other);
+          are_apart(witness.identity, other.identity) || launchers_.set_apart(witness, other);
       if (!is_elsewhere && entry->second.value) return entry->second.value;
     }
     return std::nullopt;
@@ -110,17 +139,6 @@ class LocalNames {
     return scopes;
   }
 
-  // Each launcher reports on its own machine, and containers give out the same pids on all.
-  static bool have_two_launchers(const Witness& one, const Witness& other) {
-    const auto has_ended = [](const Witness& witness) {
-      return witness.identity.local_rank && witness.identity.pid &&
-             std::ranges::any_of(witness.statements, [](const Statement& statement) {
-               return std::holds_alternative<Ended>(statement.content);
-             });
-    };
-    return one.episode->file != other.episode->file && has_ended(one) && has_ended(other);
-  }
-
   static bool are_apart(const Identity& one, const Identity& other) {
     if (!one.host.empty() && !other.host.empty() && is_address(one.host) == is_address(other.host))
       return short_host(one.host) != short_host(other.host);
@@ -128,12 +146,13 @@ class LocalNames {
            (one.task && other.task && one.task != other.task);
   }
 
+  Launchers launchers_;
   std::map<std::pair<Scope, int>, Entry> entries_;
 };
 
 // `known` are the ranks of llmbench's own traces.
 void rank_by_pid(std::vector<Witness>& witnesses, const std::vector<Witness>& known) {
-  LocalNames ranks;
+  LocalNames ranks(witnesses);
   for (const auto* list : {&std::as_const(witnesses), &known}) {
     for (const Witness& witness : *list) {
       if (witness.rank && witness.identity.pid)
@@ -151,11 +170,8 @@ void rank_by_pid(std::vector<Witness>& witnesses, const std::vector<Witness>& kn
 void count_off_workers(std::vector<Witness>& witnesses) {
   std::map<const Episode*, std::multimap<int, Identity*>> ended;  // by pid
   for (Witness& witness : witnesses) {
-    const auto is_an_end = [](const Statement& one) {
-      return std::holds_alternative<Ended>(one.content);
-    };
     Identity& who = witness.identity;
-    if (who.pid && who.role.empty() && std::ranges::any_of(witness.statements, is_an_end))
+    if (who.pid && who.role.empty() && has_ended(witness))
       ended[witness.episode].emplace(*who.pid, &who);
   }
   for (const auto& [episode, workers] : ended) {
@@ -172,6 +188,7 @@ void count_off_workers(std::vector<Witness>& witnesses) {
 }
 
 bool seems_on_one_machine(const std::vector<Witness>& witnesses, const JobShape& shape) {
+  if (Launchers(witnesses).are_several()) return false;
   std::set<std::string> names;
   std::set<std::string> addresses;
   std::set<std::string> streams;
@@ -192,7 +209,7 @@ bool seems_on_one_machine(const std::vector<Witness>& witnesses, const JobShape&
 }
 
 void rank_by_local_rank(std::vector<Witness>& witnesses, const JobShape& shape) {
-  LocalNames first_ranks;  // of each machine
+  LocalNames first_ranks(witnesses);  // of each machine
   bool all_start_at_zero = true;
   for (const Witness& witness : witnesses) {
     if (!witness.rank || !witness.identity.local_rank) continue;

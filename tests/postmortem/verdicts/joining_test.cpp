@@ -82,13 +82,40 @@ TEST(Ranks, AreTakenFromThePathWhereEachHasAFile) {
             "dead_rank rank 1 exception");
 }
 
+// The log ends before the summary, which would give the host and the global rank.
+std::string crash_without_summary(int local_rank) {
+  const std::string whole = summary(local_rank, -11, 500 + local_rank);
+  return whole.substr(0, whole.find('\n') + 1);
+}
+
 TEST(Ranks, ALocalRankIsNoGlobalOneOnALaterMachine) {
-  const std::string exit =
-      "E0301 10:00:09.1 77 torch/distributed/elastic/multiprocessing/api.py:869] failed (exitcode: "
-      "-11) local_rank: 2 (pid: 502) of binary: /env/bin/python\n";
+  const std::string exit = crash_without_summary(2);
   EXPECT_EQ(verdict_on_log(exit), "dead_rank rank 2 signal");
   EXPECT_EQ(verdict_on_log("[rank9]: step 4\n" + exit), "dead_rank signal");
   EXPECT_EQ(verdict_on_log(exit + summary(9, -15, 501)), "dead_rank rank 10 signal");
+}
+
+TEST(Ranks, ThoseOfTwoLaunchersAreNotMixedUpByEqualPids) {
+  for (const std::string& start : {std::string(), nccl_start(2)}) {
+    for (const int local_rank : {0, 1}) {
+      EXPECT_EQ(verdict_on({{"ash.log", start + timeouts(0, 2) + summary(0, -6, 500)},
+                            {"elm.log", crash_without_summary(local_rank)}}),
+                "dead_rank signal")
+          << start << local_rank;
+    }
+  }
+}
+
+TEST(Ranks, ALaunchersOwnLogIsJoinedToThoseOfItsRanks) {
+  EXPECT_EQ(verdict_on({{"ranks.log", nccl_start(2) + timeout(0)},
+                        {"launcher.log", crash_without_summary(1)}}),
+            "dead_rank rank 1 signal");
+}
+
+TEST(Ranks, AnExcerptTakesNothingFromTheWholeLog) {
+  EXPECT_EQ(
+      verdict_on({{"excerpt.log", crash_without_summary(1)}, {"job.log", summary(1, -11, 501)}}),
+      "dead_rank rank 1 signal");
 }
 
 TEST(Health, NeedsAGoodEnd) {

@@ -109,17 +109,35 @@ TEST(LoggedDeaths, ACrashOutranksAnErrorInAnotherFile) {
             "dead_rank rank 9 signal");
 }
 
+TEST(LoggedDeaths, AnAbortInAJobThatStalledIsNotBlamedWithAnExit) {
+  EXPECT_EQ(verdict_on({{"ash.log", summary(0, 1, 500)},
+                        {"elm.log", timeout(9) + summary(9, -6, 501, "elm")},
+                        {"fir.log", summary(16, -6, 500, "fir")}}),
+            "dead_rank rank 0");
+}
+
 TEST(Silence, CountsInALogOfTheRanksOwn) {
   EXPECT_EQ(
       verdict_on({{"rank0.log", timeout(0)}, {"rank1.log", timeout(1)}, {"rank2.log", "step 4\n"}}),
       "missing_rank rank 2");
 }
 
+constexpr const char* stop_of_rank_1 =
+    "W0301 10:00:08.1 77 torch/distributed/elastic/multiprocessing/api.py:897] Sending process "
+    "501 closing signal SIGTERM\n";
+
 TEST(Silence, CountsForAWorkerThatTorchrunHadToStop) {
-  const std::string stop =
-      "W0301 10:00:08.1 77 torch/distributed/elastic/multiprocessing/api.py:897] Sending process "
-      "501 closing signal SIGTERM\n";
-  EXPECT_EQ(verdict_on_log(timeout(0) + stop + summary(0, -6, 500)), "missing_rank rank 1");
+  EXPECT_EQ(verdict_on_log(timeout(0) + stop_of_rank_1 + summary(0, -6, 500)),
+            "missing_rank rank 1");
+}
+
+TEST(Silence, ProvesNothingInALaunchersLogThatLacksTheAbortedRanksLinesToo) {
+  Files files{{"launcher.log", stop_of_rank_1 + summary(0, -6, 500)},
+              {"rank2.log", timeout(2)},
+              {"rank3.log", timeout(3)}};
+  EXPECT_EQ(verdict_on(files), "collective_stall");
+  files["rank0.log"] = timeout(0);
+  EXPECT_EQ(verdict_on(files), "missing_rank rank 1");
 }
 
 TEST(Silence, DoesNotCountForARankThatItsWatchdogAborted) {
