@@ -46,7 +46,7 @@ void Engine::run() {
     has_work_.wait(lock, [&] { return stopping_ || !jobs_.empty(); });
     run_while_busy(lock);
   }
-  jobs_.clear();
+  while (!jobs_.empty()) retire(jobs_.begin()->second);
   lock.unlock();
   runner_.dismiss_followers();
 }

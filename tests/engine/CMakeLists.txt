@@ -4,7 +4,7 @@ target_link_libraries(thread_ranks PUBLIC engine_runtime test_support)
 llmbench_test(cpu_test SOURCES kernels_test.cpp sampler_test.cpp threads_test.cpp LIBRARIES engine_device)
 
 llmbench_test(engine_test
-  SOURCES model_test.cpp scheduler_test.cpp LIBRARIES thread_ranks)
+  SOURCES engine_test.cpp model_test.cpp scheduler_test.cpp LIBRARIES thread_ranks)
 
 llmbench_test(server_test
   SOURCES faults_test.cpp launcher_test.cpp server.cpp server_test.cpp
